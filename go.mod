@@ -1,0 +1,3 @@
+module github.com/batching/batching
+
+go 1.25
