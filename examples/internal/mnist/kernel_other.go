@@ -1,0 +1,5 @@
+//go:build !amd64 || purego
+
+package mnist
+
+func fastestKernel() kernel { return portableKernel }
