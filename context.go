@@ -1,0 +1,143 @@
+package batching
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/batching/batching/internal/core"
+)
+
+// A Reason says why a batch stopped waiting for more. Where several hold, it is
+// the first of those below.
+type Reason uint8
+
+const (
+	// ReasonFull means that it reached MaxBatchSize, or a later task did not fit.
+	ReasonFull = Reason(core.Full)
+	// ReasonTimeout means that it had waited BatchTimeout, which may be 0.
+	ReasonTimeout = Reason(core.Timeout)
+	// ReasonClosing means that its queue was closed.
+	ReasonClosing = Reason(core.Closing)
+	// ReasonBackpressure means that a caller was waiting for room.
+	ReasonBackpressure = Reason(core.Backpressure)
+)
+
+func (r Reason) String() string {
+	switch r {
+	case ReasonFull:
+		return "full"
+	case ReasonTimeout:
+		return "timeout"
+	case ReasonClosing:
+		return "closing"
+	case ReasonBackpressure:
+		return "backpressure"
+	}
+	return fmt.Sprintf("Reason(%d)", uint8(r))
+}
+
+// BatchInfo describes a batch to its callback.
+type BatchInfo struct {
+	Queue  string // QueueOptions.Name
+	Items  int    // tasks, pieces or items
+	Size   int    // their summed sizes
+	Reason Reason
+	Wait   time.Duration // from its first arrival until a worker took it
+}
+
+// BatchInfoFromContext describes the batch whose context ctx is, or derives from.
+func BatchInfoFromContext(ctx context.Context) (BatchInfo, bool) {
+	c, ok := ctx.Value(batchKey{}).(*batchContext)
+	if !ok {
+		return BatchInfo{}, false
+	}
+	return BatchInfo{Queue: c.station.name, Items: c.items, Size: c.size, Reason: c.reason, Wait: c.wait}, true
+}
+
+// nested reports whether ctx belongs to a batch that is running on p.
+func (p *Pool) nested(ctx context.Context) bool {
+	c, ok := ctx.Value(batchKey{}).(*batchContext)
+	return ok && c.station.pool == p && c.state.Load()&finished == 0
+}
+
+type batchKey struct{}
+
+// A batchContext is the context of one batch, and the pool's record of it.
+//
+// Most callbacks never wait on their context, so the standard one that does the
+// waking is made only when Done is first called.
+type batchContext struct {
+	station *station
+	started core.Time
+	index   int // in station.running; guarded by pool.mu
+
+	items, size int
+	wait        time.Duration
+	reason      Reason
+
+	state atomic.Uint32
+	inner atomic.Pointer[cancelContext]
+}
+
+// The bits of batchContext.state.
+const (
+	cancelled = 1 << iota
+	finished  // the callback has returned
+)
+
+type cancelContext struct {
+	context.Context
+	cancel context.CancelFunc
+}
+
+func (c *batchContext) context() *batchContext { return c }
+
+func (c *batchContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+
+func (c *batchContext) Done() <-chan struct{} {
+	if c.inner.Load() == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		c.inner.CompareAndSwap(nil, &cancelContext{ctx, cancel})
+	}
+	_ = c.Err()
+	return c.inner.Load().Done()
+}
+
+// Err also passes a cancellation on to the inner context, so that it and Done
+// agree whichever of them and end comes first.
+func (c *batchContext) Err() error {
+	if c.state.Load() == 0 {
+		return nil
+	}
+	if inner := c.inner.Load(); inner != nil {
+		inner.cancel()
+	}
+	return context.Canceled
+}
+
+func (c *batchContext) Value(key any) any {
+	if key == (batchKey{}) {
+		return c
+	}
+	if inner := c.inner.Load(); inner != nil {
+		return inner.Value(key) // lets derived contexts attach without a goroutine
+	}
+	return nil
+}
+
+// String keeps fmt from reading the fields.
+func (c *batchContext) String() string { return fmt.Sprintf("batching.Batch(%q)", c.station.name) }
+
+// begin records that the callback is about to get the given work.
+func (c *batchContext) begin(items, size int, reason core.Reason, wait time.Duration) {
+	c.items, c.size, c.reason, c.wait = items, size, Reason(reason), wait
+	c.station.started.count(c)
+}
+
+// end cancels the context, as cancelled or as finished.
+func (c *batchContext) end(how uint32) {
+	c.state.Or(how)
+	_ = c.Err()
+}

@@ -1,0 +1,2 @@
+// Package batching gathers single requests into batches.
+package batching

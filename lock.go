@@ -1,0 +1,39 @@
+package batching
+
+import "sync"
+
+// A mutex guards sections that take nanoseconds.
+//
+// Such a section costs far less than moving its data to another core, and a
+// sync.Mutex that is fought over moves it on every call. Here the loser stays
+// away for a while, which lets the winner make many calls from its own cache. It
+// never yields the processor, which on a busy machine would cost a whole time
+// slice, and after a few tries it waits like any other.
+type mutex struct{ sync.Mutex }
+
+// Lock is for those who hold others up while they wait.
+func (m *mutex) Lock() {
+	if !m.TryLock() {
+		m.contend(64)
+	}
+}
+
+// lockPatiently is for producers, whose total speed matters more than who is next.
+func (m *mutex) lockPatiently() {
+	if !m.TryLock() {
+		m.contend(8192)
+	}
+}
+
+// contend pauses for the given number of cycles, roughly, and then ever longer.
+func (m *mutex) contend(cycles int) {
+	const maxCycles = 32768
+	for ; cycles <= maxCycles; cycles *= 2 {
+		for range cycles { //nolint:revive // the empty loop is the pause
+		}
+		if m.TryLock() {
+			return
+		}
+	}
+	m.Mutex.Lock()
+}

@@ -1,0 +1,192 @@
+package batching
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/batching/batching/internal/core"
+)
+
+// Locks are taken in this order, and none is held while a callback runs:
+//
+//   - Pool.mu guards the scheduler, the workers and the alarm. It is taken a few
+//     times a batch, never for a task that only joins an open batch.
+//   - station.mu guards one queue's waiting work. Whoever changes that releases
+//     it with station.unlock, which tells the scheduler if it needs to know.
+//   - call.mu guards one Batcher caller's input and results.
+
+// A Pool is a fixed number of workers that queues and batchers of any types
+// share. The workers start with the first open queue and stop with the last, so
+// a pool whose queues are all closed holds no goroutine or descriptor, and can be
+// used again until it is closed itself. Its methods are safe for concurrent use.
+type Pool struct {
+	opts   Options
+	faults faultCounters // of all its queues, which go on counting after they close
+
+	mu       mutex
+	sched    core.Scheduler
+	stations []*station // the queues that are open or draining, by Seat.ID
+	workers  int        // goroutines that have not decided to stop
+	idle     int        // workers waiting on wake
+	waking   bool       // one of them was signalled, and will wake the next if need be
+	closed   bool
+	alarm    alarm
+	wake     sync.Cond // there is a batch to take, or no queue left
+	settled  sync.Cond // there is a queue, or no worker left
+	retired  Stats     // the sum for the queues that have drained
+}
+
+// NewPool returns a pool, or an error that names the option at fault.
+func NewPool(opts Options) (*Pool, error) {
+	opts, err := opts.resolve()
+	if err != nil {
+		return nil, fmt.Errorf("batching: %w", err)
+	}
+	p := &Pool{opts: opts}
+	p.alarm = newAlarm(opts.Clock, p.ring)
+	p.wake.L, p.settled.L = &p.mu, &p.mu
+	return p, nil
+}
+
+// Close closes the pool and its queues, runs all that they admitted, and returns
+// when that has finished. The error is always nil. It may be called more than
+// once, but not from a callback on this pool.
+func (p *Pool) Close() error { return p.Shutdown(context.Background()) }
+
+// Shutdown is [Pool.Close] with a limit. If ctx ends first, it aborts the queues
+// as [Queue.Shutdown] and [Batcher.Shutdown] describe, and returns the error of
+// ctx. Batches may then still be running; a later Close waits for them.
+func (p *Pool) Shutdown(ctx context.Context) error {
+	if p.nested(ctx) {
+		return ErrNestedCall
+	}
+	p.mu.Lock()
+	p.closed = true
+	return p.drain(ctx, slices.Clone(p.stations))
+}
+
+// drain closes queues and waits for them. It is called with p.mu held, so that
+// they close as one, and releases it.
+func (p *Pool) drain(ctx context.Context, stations []*station) error {
+	now := p.alarm.now()
+	for _, s := range stations {
+		s.mu.Lock()
+		s.backlog.Close(now)
+		s.closing = true
+		p.updateLocked(s)
+	}
+	p.unlock()
+
+	for i, s := range stations {
+		if !s.awaitDrained(ctx) {
+			p.abort(stations[i:])
+			return ctx.Err()
+		}
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.stations) == 0 && p.workers > 0 {
+		p.settled.Wait()
+	}
+	return nil
+}
+
+// abort gives up on the unfinished work of closed queues.
+func (p *Pool) abort(stations []*station) {
+	var running []job
+	p.mu.Lock()
+	for _, s := range stations {
+		s.mu.Lock()
+		s.aborted.Store(true)
+		s.front.abortLocked()
+		running = append(running, s.running...)
+		p.updateLocked(s)
+	}
+	p.unlock()
+	for _, j := range running {
+		j.abort()
+	}
+}
+
+// add seats a new queue, and starts the workers if it is the only one.
+func (p *Pool) add(s *station) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return ErrClosed
+	}
+	s.seat.ID = len(p.stations)
+	p.stations = append(p.stations, s)
+	p.sched.Add(&s.seat, s.backlog.Options())
+	for ; p.workers < p.opts.Workers; p.workers++ {
+		go p.work(nil)
+	}
+	p.settled.Broadcast()
+	return nil
+}
+
+// updateLocked tells the scheduler of a queue's state, and retires the queue if
+// it has drained. It is called with p.mu and s.mu held, and releases s.mu.
+func (p *Pool) updateLocked(s *station) {
+	defer s.mu.Unlock()
+	if s.retired {
+		return
+	}
+	s.backlog.Report(&s.seat)
+	if s.lingers {
+		s.growing.Store(s.backlog.Growing())
+	}
+	if s.closing && len(s.running) == 0 && s.backlog.Drained() {
+		p.retireLocked(s)
+	}
+}
+
+// retireLocked forgets a drained queue, and stops the workers if it is the last.
+func (p *Pool) retireLocked(s *station) {
+	p.sched.Remove(&s.seat)
+	p.retired.add(s.statsLocked())
+	last := len(p.stations) - 1
+	p.stations[last].seat.ID = s.seat.ID
+	p.stations[s.seat.ID] = p.stations[last]
+	p.stations = slices.Delete(p.stations, last, last+1)
+	if last == 0 {
+		p.alarm.release()
+		p.wake.Broadcast()
+	}
+	s.retired = true
+	close(s.drained)
+}
+
+// ring is the alarm's function.
+func (p *Pool) ring() {
+	p.mu.Lock()
+	p.alarm.rang()
+	p.expireLocked(p.alarm.now())
+	p.unlock()
+}
+
+// expireLocked makes ready the batches whose timeout has passed.
+func (p *Pool) expireLocked(now core.Time) {
+	for seat := p.sched.Expired(now); seat != nil; seat = p.sched.Expired(now) {
+		s := p.stations[seat.ID]
+		s.mu.Lock()
+		p.updateLocked(s)
+	}
+}
+
+// unlock releases p.mu, and acts on what has changed: it sets the alarm, and
+// wakes a worker if there is a batch for one.
+func (p *Pool) unlock() {
+	p.alarm.ringBy(p.sched.WakeAt())
+	wake := p.idle > 0 && !p.waking && p.nextLocked() != nil
+	if wake {
+		p.waking = true
+	}
+	p.mu.Unlock()
+	if wake {
+		p.wake.Signal()
+	}
+}

@@ -1,0 +1,190 @@
+package batching
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/batching/batching/internal/core"
+)
+
+// A Task is a unit of work for a [Queue].
+type Task interface {
+	// Size is how much of a batch the task takes: at least 1. It is read once.
+	Size() int
+}
+
+// A Handler holds a queue's callbacks. Each may run concurrently with itself.
+type Handler[T Task] struct {
+	// Process runs a batch, and is required. It owns the batch, and may keep or
+	// change it. The context is cancelled when Shutdown gives up, and when Process
+	// has returned.
+	Process func(context.Context, *Batch[T]) error
+
+	// Split cuts a task into pieces of exactly the given sizes, so that it can top
+	// up the last batch and be larger than one. It is called at most once a task,
+	// for at most about a million pieces. If it is nil, tasks are never split.
+	Split func(task T, sizes []int) ([]T, error)
+
+	// LazySplit calls Split on a worker instead of inside Schedule. It needs Split
+	// and Fail.
+	LazySplit bool
+
+	// Fail is called on a worker for each task or piece of a batch whose Process
+	// returned an error or panicked, and with the original task when a lazy Split
+	// did. If it is nil, the error is logged.
+	Fail func(task T, err error)
+}
+
+// shape checks the handler, and returns the shape of its queue.
+func (h Handler[T]) shape() (core.Shape, error) {
+	switch {
+	case h.Process == nil:
+		return 0, errors.New("batching: Handler.Process is nil")
+	case h.LazySplit && h.Split == nil:
+		return 0, errors.New("batching: Handler.LazySplit is true, but Handler.Split is nil")
+	case h.LazySplit && h.Fail == nil:
+		return 0, errors.New("batching: Handler.LazySplit is true, but Handler.Fail is nil")
+	case h.Split == nil:
+		return core.Indivisible, nil
+	default:
+		return core.Splittable, nil
+	}
+}
+
+// A Queue gathers tasks into batches for a [Handler]. It returns no results: for
+// that, use a [Batcher]. Its methods are safe for concurrent use.
+type Queue[T Task] struct {
+	station
+	tasks   core.Queue[T] // guarded by mu
+	handler Handler[T]
+	waiters sync.Pool // of *waiter[T]
+}
+
+// NewQueue adds a queue to a pool. It returns [ErrClosed] if the pool is closed,
+// or an error that names the field at fault. Close the queue, or the pool, to
+// release it.
+func NewQueue[T Task](p *Pool, opts QueueOptions, h Handler[T]) (*Queue[T], error) {
+	shape, err := h.shape()
+	if err != nil {
+		return nil, err
+	}
+	q := &Queue[T]{handler: h}
+	if err := open(p, &q.station, q, &q.tasks, opts, shape); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+// Schedule enqueues a task, and never waits for room.
+//
+// If it returns nil, the task reaches Process exactly once, whole or in pieces,
+// unless its lazy split fails. If it returns an error, nothing was enqueued: that
+// is [ErrQueueFull], [ErrTaskTooLarge], [ErrInvalidSize], [ErrClosed], the error
+// of an eager split, or a [*PanicError].
+func (q *Queue[T]) Schedule(task T) error { return q.schedule(nil, task) } //nolint:staticcheck // see schedule
+
+// ScheduleWait is like [Queue.Schedule], but waits for room, in order of arrival.
+// If ctx ends before the task is admitted, it returns that error; afterwards ctx
+// has no effect. Instead of waiting with the context of a batch on the same pool,
+// it returns [ErrNestedCall].
+func (q *Queue[T]) ScheduleWait(ctx context.Context, task T) error {
+	if err := ctx.Err(); err != nil {
+		q.count(refusedCancelled, 1)
+		return err
+	}
+	return q.schedule(ctx, task)
+}
+
+// schedule waits for room only if ctx is not nil.
+func (q *Queue[T]) schedule(ctx context.Context, task T) error {
+	size, err := sizeOf(task)
+	if err != nil {
+		q.count(refusedInvalid, 1)
+		return err
+	}
+
+	q.mu.lockPatiently()
+	if _, ok, filled := q.tasks.Join(task, size); ok {
+		q.accepted++
+		if filled {
+			q.unlock()
+		} else {
+			q.mu.Unlock()
+		}
+		return nil
+	}
+
+	verdict := q.tasks.Judge(size)
+	if verdict == core.Fits {
+		eager := q.admitLocked(task, size, q.pool.alarm.now())
+		if eager != nil {
+			q.mu.Unlock() // the scheduler hears of it with the outcome
+			return eager.run()
+		}
+		q.unlock()
+		return nil
+	}
+	q.mu.Unlock()
+	if verdict == core.NoRoom && ctx != nil {
+		return q.wait(ctx, task, size)
+	}
+	return q.refuse(verdictError(verdict, size, q.tasks.Options()), 1)
+}
+
+// sizeOf returns the valid size of a task.
+func sizeOf[T Task](task T) (size int, err error) {
+	returned := false // guard, written out: this is a fifth of a Schedule
+	defer func() {
+		if !returned {
+			err = newPanicError(recover())
+		}
+	}()
+	size = task.Size()
+	returned = true
+	if size < 1 {
+		return 0, fmt.Errorf("%w: %d", ErrInvalidSize, size)
+	}
+	return size, nil
+}
+
+// admitLocked adds a task for which there is room. If it returns a split, the
+// room is only reserved, and the task's owner must run the split.
+func (q *Queue[T]) admitLocked(task T, size int, now core.Time) *split[T] {
+	if cut, ok := q.tasks.Cut(size); !ok {
+		q.tasks.Add(task, size, now)
+	} else if s := q.reserveLocked(task, cut, now); !q.handler.LazySplit {
+		return s
+	}
+	q.accepted++
+	return nil
+}
+
+// NumEnqueued returns the number of tasks, or pieces, not yet on a worker.
+func (q *Queue[T]) NumEnqueued() int { return q.numEnqueued() }
+
+// Capacity returns the size units still free: the room in the last batch and in
+// the batches that may still be started, saturating at MaxInt.
+func (q *Queue[T]) Capacity() int { return q.capacity() }
+
+// MaxTaskSize returns the size above which a task gets [ErrTaskTooLarge].
+func (q *Queue[T]) MaxTaskSize() int { return q.tasks.Options().MaxTaskSize }
+
+// Stats returns the queue's counters. It works after Close too.
+func (q *Queue[T]) Stats() Stats { return q.stats() }
+
+// Close refuses new tasks and those that wait for room with [ErrClosed], runs all
+// that were admitted without waiting for timeouts, and returns when that has
+// finished. The error is always nil.
+//
+// It may be called more than once. Since it waits for workers, a callback must
+// not call it on its own queue, nor on another of the pool that still has work.
+func (q *Queue[T]) Close() error { return q.shutdown(context.Background()) }
+
+// Shutdown is [Queue.Close] with a limit. If ctx ends first, it cancels the
+// contexts of the queue's batches and returns the error of ctx. Process still
+// gets the remaining batches, with a cancelled context; a later Close waits for
+// them. With the context of a batch on the same pool, Shutdown does nothing and
+// returns [ErrNestedCall].
+func (q *Queue[T]) Shutdown(ctx context.Context) error { return q.shutdown(ctx) }

@@ -1,0 +1,185 @@
+package batching
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/batching/batching/internal/core"
+)
+
+// A station is the part of a [Queue] or [Batcher] that does not depend on its
+// types, and all that the pool knows of it.
+type station struct {
+	pool    *Pool
+	name    string
+	front   front
+	backlog backlog
+	drained chan struct{} // closed when the pool retires the queue
+	aborted atomic.Bool   // set under both locks
+
+	// Guarded by pool.mu.
+	seat    core.Seat
+	running []job // by batchContext.index
+	runTime time.Duration
+	closing bool
+	retired bool
+
+	started batchCounters
+	faults  faultCounters
+
+	// See lingering.
+	lingers  bool
+	growing  atomic.Bool
+	answered atomic.Int64
+
+	// Last, to share a cache line with the core.Queue that follows a station.
+	mu       mutex
+	accepted int64
+}
+
+// A front is the typed part of a queue. Both locks are held for its methods.
+type front interface {
+	// takeLocked returns a job for the first batch, or nil if none is ready.
+	takeLocked(now core.Time) job
+	// abortLocked deals with the waiting work when Shutdown gives up.
+	abortLocked()
+}
+
+// A backlog is a core.Queue of any type. It is guarded by station.mu.
+type backlog interface {
+	Options() *core.QueueOptions
+	Len() int
+	Waiting() int
+	Capacity() int
+	Stale() bool
+	Growing() bool
+	Report(*core.Seat)
+	Close(core.Time)
+	Drained() bool
+}
+
+// open checks the options, and adds the queue made of s, f and q to the pool.
+func open[E any](p *Pool, s *station, f front, q *core.Queue[E], opts QueueOptions, shape core.Shape) error {
+	if p == nil {
+		return errors.New("batching: the pool is nil")
+	}
+	resolved, err := core.QueueOptions(opts).Resolve(shape)
+	if err != nil {
+		return fmt.Errorf("batching: %w", err)
+	}
+	q.Init(resolved, shape)
+	s.pool, s.name, s.front, s.backlog = p, opts.Name, f, q
+	s.drained = make(chan struct{})
+	return p.add(s)
+}
+
+// unlock releases s.mu after a change to the backlog, and tells the scheduler if
+// it needs to know.
+func (s *station) unlock() {
+	stale := s.backlog.Stale()
+	s.mu.Unlock()
+	if stale {
+		s.pool.mu.Lock()
+		s.mu.Lock()
+		s.pool.updateLocked(s)
+		s.pool.unlock()
+	}
+}
+
+// lingering reports whether a free worker should leave the first batch for a
+// moment, although its timeout is 0.
+//
+// Go runs a goroutine that has just been woken before all others, so one caller
+// and one worker can pass batches of one back and forth while the other callers,
+// already answered, wait for a processor. A batch that can still grow therefore
+// stays until those callers have resumed, unless other queues have work too. A
+// lone caller never waits for this, and nobody yields: on a busy machine, a yield
+// costs a time slice.
+func (s *station) lingering() bool {
+	return s.growing.Load() && s.answered.Load() > 0
+}
+
+// resumed records that n answered callers are running again.
+func (s *station) resumed(n int) {
+	if s.answered.Add(-int64(n)) == 0 && s.growing.Load() {
+		s.pool.mu.Lock()
+		s.pool.unlock()
+	}
+}
+
+func (s *station) numEnqueued() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.backlog.Len()
+}
+
+func (s *station) capacity() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.backlog.Capacity()
+}
+
+func (s *station) shutdown(ctx context.Context) error {
+	if s.pool.nested(ctx) {
+		return ErrNestedCall
+	}
+	s.pool.mu.Lock()
+	return s.pool.drain(ctx, []*station{s})
+}
+
+// awaitDrained waits for the queue to drain or ctx to end, and reports whether
+// the queue has drained.
+func (s *station) awaitDrained(ctx context.Context) bool {
+	select {
+	case <-s.drained:
+	case <-ctx.Done():
+	}
+	return isClosed(s.drained)
+}
+
+// verdictError returns the error for a task of the size, or nil if it fits.
+func verdictError(v core.Verdict, size int, opts *core.QueueOptions) error {
+	switch {
+	case v == core.Fits:
+		return nil
+	case v == core.NoRoom:
+		return ErrQueueFull
+	case v == core.Closed:
+		return ErrClosed
+	case size > opts.MaxTaskSize:
+		return fmt.Errorf("%w: its size is %d, and the limit is %d", ErrTaskTooLarge, size, opts.MaxTaskSize)
+	default:
+		return fmt.Errorf("%w: its size is %d, which is more than %d batches of %d",
+			ErrTaskTooLarge, size, core.MaxPieces, opts.MaxBatchSize)
+	}
+}
+
+// log reports a failure that nobody else receives.
+func (s *station) log(msg string, err error) {
+	var ignored error // a logger that panics leaves nobody to tell
+	guard(&ignored, func() error {
+		attrs := []slog.Attr{slog.String("pool", s.pool.opts.Name), slog.String("queue", s.name), slog.Any("error", err)}
+		if pe := (*PanicError)(nil); errors.As(err, &pe) {
+			attrs = append(attrs, slog.String("stack", string(pe.Stack)))
+		}
+		logger := s.pool.opts.Logger
+		if logger == nil {
+			logger = slog.Default()
+		}
+		logger.LogAttrs(context.Background(), slog.LevelError, msg, attrs...)
+		return nil
+	})
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

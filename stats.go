@@ -1,0 +1,183 @@
+package batching
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/batching/batching/internal/core"
+)
+
+// Stats describes a queue or batcher since it was made, or is the sum for all
+// that a pool has had. Work is counted in tasks or items, not in calls.
+//
+// A batch is counted before its callback starts, and a failure before anyone
+// hears of it. Running and RunTime follow just after the callers are answered.
+type Stats struct {
+	Accepted  int64    // admitted
+	Refused   Refusals // not admitted
+	Cancelled int64    // admitted, but the caller left before the result
+	Failed    int64    // admitted, and ended in an error; a failed batch counts its pieces
+
+	Enqueued int // now: tasks or pieces that wait for a worker
+	Waiting  int // now: callers who wait for room
+	Running  int // now: batches on a worker
+
+	Batches  BatchCounts   // given to the callback
+	Items    int64         // tasks, pieces or items in those batches
+	Size     int64         // their summed sizes
+	WaitTime time.Duration // summed over batches, from first arrival to a worker
+	RunTime  time.Duration // summed over finished batches, on a worker
+}
+
+// MeanBatchSize returns the mean summed size of a batch, or 0 before the first.
+func (s Stats) MeanBatchSize() float64 {
+	return float64(s.Size) / float64(max(s.Batches.Total(), 1))
+}
+
+// Refusals counts work that was not admitted, by the reason.
+type Refusals struct {
+	Full      int64 // ErrQueueFull
+	TooLarge  int64 // ErrTaskTooLarge
+	Invalid   int64 // ErrInvalidSize, a panic while measuring, or a failed eager split
+	Closed    int64 // ErrClosed, or ErrAborted for the rest of a DoMany
+	Nested    int64 // ErrNestedCall
+	Cancelled int64 // the context ended first
+}
+
+// Total returns the sum of the counts.
+func (r Refusals) Total() int64 {
+	return r.Full + r.TooLarge + r.Invalid + r.Closed + r.Nested + r.Cancelled
+}
+
+// BatchCounts counts batches by their [Reason].
+type BatchCounts struct {
+	Full, Timeout, Closing, Backpressure int64
+}
+
+// Total returns the sum of the counts.
+func (b BatchCounts) Total() int64 { return b.Full + b.Timeout + b.Closing + b.Backpressure }
+
+// Stats returns the sum for all queues that the pool has had, closed ones too.
+func (p *Pool) Stats() Stats {
+	p.mu.Lock()
+	sum, stations := p.retired, slices.Clone(p.stations)
+	p.mu.Unlock()
+	for _, s := range stations {
+		sum.add(s.stats())
+	}
+	p.faults.read(&sum)
+	return sum
+}
+
+func (s *station) stats() Stats {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.statsLocked()
+}
+
+func (s *station) statsLocked() Stats {
+	c := &s.started
+	st := Stats{
+		Accepted: s.accepted,
+		Enqueued: s.backlog.Len(),
+		Waiting:  s.backlog.Waiting(),
+		Running:  len(s.running),
+		Batches: BatchCounts{
+			Full:         c.batches[ReasonFull].Load(),
+			Timeout:      c.batches[ReasonTimeout].Load(),
+			Closing:      c.batches[ReasonClosing].Load(),
+			Backpressure: c.batches[ReasonBackpressure].Load(),
+		},
+		Items:    c.items.Load(),
+		Size:     c.size.Load(),
+		WaitTime: time.Duration(c.wait.Load()),
+		RunTime:  s.runTime,
+	}
+	s.faults.read(&st)
+	return st
+}
+
+// add adds all but the faults, which a pool counts itself.
+func (s *Stats) add(o Stats) {
+	s.Accepted += o.Accepted
+	s.Enqueued += o.Enqueued
+	s.Waiting += o.Waiting
+	s.Running += o.Running
+	s.Batches.Full += o.Batches.Full
+	s.Batches.Timeout += o.Batches.Timeout
+	s.Batches.Closing += o.Batches.Closing
+	s.Batches.Backpressure += o.Batches.Backpressure
+	s.Items += o.Items
+	s.Size += o.Size
+	s.WaitTime += o.WaitTime
+	s.RunTime += o.RunTime
+}
+
+// batchCounters are written by workers, outside the locks.
+type batchCounters struct {
+	batches           [core.NumReasons]atomic.Int64
+	items, size, wait atomic.Int64
+}
+
+func (c *batchCounters) count(b *batchContext) {
+	c.batches[b.reason].Add(1)
+	c.items.Add(int64(b.items))
+	c.size.Add(int64(b.size))
+	c.wait.Add(int64(b.wait))
+}
+
+// A fault is a way for work to end without a result.
+type fault uint8
+
+const (
+	refusedFull fault = iota
+	refusedTooLarge
+	refusedInvalid
+	refusedClosed
+	refusedNested
+	refusedCancelled
+	abandoned
+	failed
+	numFaults
+)
+
+type faultCounters [numFaults]atomic.Int64
+
+func (c *faultCounters) read(s *Stats) {
+	s.Refused = Refusals{
+		Full:      c[refusedFull].Load(),
+		TooLarge:  c[refusedTooLarge].Load(),
+		Invalid:   c[refusedInvalid].Load(),
+		Closed:    c[refusedClosed].Load(),
+		Nested:    c[refusedNested].Load(),
+		Cancelled: c[refusedCancelled].Load(),
+	}
+	s.Cancelled, s.Failed = c[abandoned].Load(), c[failed].Load()
+}
+
+func (s *station) count(f fault, n int) {
+	s.faults[f].Add(int64(n))
+	s.pool.faults[f].Add(int64(n))
+}
+
+// refuse counts n tasks as refused with err, a verdict or a fault of measuring,
+// and returns it.
+func (s *station) refuse(err error, n int) error {
+	f := refusedInvalid
+	switch {
+	case errors.Is(err, ErrQueueFull):
+		f = refusedFull
+	case errors.Is(err, ErrTaskTooLarge):
+		f = refusedTooLarge
+	case errors.Is(err, ErrClosed):
+		f = refusedClosed
+	case errors.Is(err, ErrNestedCall):
+		f = refusedNested
+	}
+	s.count(f, n)
+	return err
+}
