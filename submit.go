@@ -20,6 +20,10 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, e
 	c := b.newCall(ctx, 1)
 	c.oneIn[0] = in
 	c.in, c.out = c.oneIn[:], c.oneOut[:]
+	if b.item.size != nil {
+		c.oneSize[0] = size
+		c.sizes = c.oneSize[:]
+	}
 
 	b.mu.Lock()
 	if ticket, ok, filled := b.spans.Join(span[In, Out]{c, 0, 1}, size); ok {
@@ -29,14 +33,8 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, e
 		} else {
 			b.mu.Unlock()
 		}
-	} else {
-		if b.item.size != nil {
-			c.oneSize[0] = size
-			c.sizes = c.oneSize[:]
-		}
-		if err := b.enter(c, b.spans.Judge(size), wait); err != nil {
-			return out, err
-		}
+	} else if err := b.enter(c, b.spans.Judge(size), wait); err != nil {
+		return out, err
 	}
 
 	if err := c.await(ctx); err != nil {
