@@ -3,6 +3,7 @@ module github.com/batching/batching/examples
 go 1.25
 
 require (
+	github.com/batching/batching v0.1.0
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
 	golang.org/x/sys v0.41.0

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/batching/batching/examples/internal/mnist"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// smallDemo has a real model and real queries, but few enough to be quick.
+var smallDemo = sync.OnceValue(func() demo {
+	exemplars, queries := mnist.Load()
+	exemplars.Images, exemplars.Digits = exemplars.Images[:300], exemplars.Digits[:300]
+	queries.Images, queries.Digits = queries.Images[:20], queries.Digits[:20]
+	return demo{versions: map[string]model{"v": mnist.NewModel(exemplars).Classify}, version: "v", queries: queries}
+})
+
+func TestCompareGetsIdenticalAnswers(t *testing.T) {
+	var out strings.Builder
+	d := smallDemo()
+	d.out = &out
+	require.NoError(t, d.compare(t.Context(), time.Nanosecond))
+	assert.Regexp(t, `mean batch size +1\.0 `, out.String())
+	assert.Contains(t, out.String(), "identical on all 20 images")
+}
+
+func TestCompareStopsWhenInterrupted(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	var out strings.Builder
+	d := smallDemo()
+	d.out = &out
+	d.versions = map[string]model{"v": func(ctx context.Context, images []mnist.Image) ([]mnist.Match, error) {
+		interrupt()
+		return instant(ctx, images)
+	}}
+	require.NoError(t, d.compare(ctx, time.Hour))
+	assert.Contains(t, out.String(), "Interrupted.")
+}
+
+func TestKeepServingPrintsARequestThatWorks(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	r, w := io.Pipe()
+	d := smallDemo()
+	d.out = w
+	served := make(chan error, 1)
+	go func() {
+		defer w.Close()
+		served <- d.keepServing(ctx, anyLoopbackPort)
+	}()
+
+	curl := regexp.MustCompile(`^ +curl --data-binary "@(.+)" (\S+)$`)
+	var args []string
+	for lines := bufio.NewScanner(r); args == nil && lines.Scan(); {
+		args = curl.FindStringSubmatch(lines.Text())
+	}
+	require.NotNil(t, args)
+	file, url := args[1], args[2]
+
+	sample, err := os.ReadFile(file)
+	require.NoError(t, err)
+	resp := post(url, sample)
+	assert.Equal(t, http.StatusOK, resp.status)
+	assert.Contains(t, resp.body, `"digit":7`)
+
+	interrupt()
+	assert.NoError(t, <-served)
+	assert.NoFileExists(t, file)
+}
+
+func TestCompareFailsIfARequestDoes(t *testing.T) {
+	d := smallDemo()
+	d.out, d.version = io.Discard, "missing"
+	assert.ErrorContains(t, d.compare(t.Context(), time.Hour), "404 Not Found: unknown model version")
+}
