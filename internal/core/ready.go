@@ -34,6 +34,9 @@ func (q *Queue[E]) Stale() bool {
 // Report brings the queue's seat up to date.
 func (q *Queue[E]) Report(s *Seat) {
 	q.told, q.stale = s.update(q.readyAt()), false
+	if Checking.Load() {
+		mustHold(q.check(), s.sched.check())
+	}
 }
 
 // Growing reports whether the first batch is ready only because its timeout is
