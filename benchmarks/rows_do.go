@@ -60,7 +60,7 @@ func doSparseRow() contest.Row {
 // batches: what those allocate beyond a batch of one is due to their other calls.
 func loneRow() contest.Row {
 	full := contest.Contestant{
-		Name: us + ", full batches",
+		Name: us + "-full-batches",
 		Turn: roundTrip(doBatch, time.Millisecond).Turn(entrant.Batching.NewService),
 	}
 	beyondBatch := func(m contest.Medians) (string, float64, bool) {

@@ -16,7 +16,7 @@ const idleQueues, busyQueues = 10_000, 1_000
 
 // plainSchedule is one producer of size-1 tasks.
 var plainSchedule = contest.Contestant{
-	Name: us + ", size-1 Schedule",
+	Name: us + "-schedule-size-1",
 	Turn: enqueue(1, time.Millisecond).Turn(entrant.Batching.NewSink),
 }
 
@@ -26,7 +26,7 @@ func idle(queues int) load.Idle {
 
 func idleSpeedRow() contest.Row {
 	w := enqueue(1, time.Millisecond)
-	alone := us + ", alone"
+	alone := us + "-alone"
 	return contest.Row{
 		Name:    "queues/idle/speed",
 		Title:   fmt.Sprintf("%s, beside %d idle queues", scheduleTitle(w), idleQueues),
@@ -46,7 +46,7 @@ func idleRestRow() contest.Row {
 		Metrics: []contest.Metric{load.Wakeups, load.BytesPerQueue},
 		Contestants: []contest.Contestant{
 			{Name: us, Turn: load.Longer(3, idle(idleQueues).Rest)},
-			{Name: us + ", no queues", Turn: load.Longer(3, idle(0).Rest)},
+			{Name: us + "-no-queues", Turn: load.Longer(3, idle(0).Rest)},
 		},
 		Targets: []contest.Target{
 			{Figure: contest.Value(load.Wakeups, us), Bound: contest.AtMost(0)},
@@ -59,7 +59,7 @@ func idleRestRow() contest.Row {
 // any number of queues. With batches of 1, it times little but dispatch.
 func busyQueuesRow(batchSize int) contest.Row {
 	w := load.Enqueue{Producers: 1, BatchSize: batchSize, Timeout: time.Minute, Queues: busyQueues}
-	one := us + ", one queue"
+	one := us + "-one-queue"
 	return contest.Row{
 		Name:    fmt.Sprintf("queues/busy/%d", batchSize),
 		Title:   fmt.Sprintf("Schedule to %d queues in turn, batch %d", busyQueues, batchSize),
@@ -75,7 +75,7 @@ func busyQueuesRow(batchSize int) contest.Row {
 func splitRow() contest.Row {
 	w := enqueue(1, time.Millisecond)
 	w.TaskSize = 100
-	eager, lazy := us+", eager", us+", lazy"
+	eager, lazy := us+"-eager", us+"-lazy"
 	return contest.Row{
 		Name:    "split",
 		Title:   fmt.Sprintf("%s, tasks of size %d", scheduleTitle(w), w.TaskSize),

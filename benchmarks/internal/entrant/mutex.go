@@ -38,7 +38,7 @@ var Mutex = Entrant{
 // MutexNoCancel is [Mutex] with callers that ignore their contexts. The gap
 // between the two is the price of cancellation.
 var MutexNoCancel = Entrant{
-	Name: "mutex, no cancel",
+	Name: "mutex-no-cancel",
 	NewService: func(c Config, f BatchFunc) (Service, error) {
 		m := startMutexService(c, f)
 		do := func(_ context.Context, in uint64) (uint64, error) {
