@@ -1,0 +1,117 @@
+package modeltest
+
+import (
+	"slices"
+	"time"
+
+	"github.com/batching/batching"
+)
+
+// A model is what a pool promises to do. It caches nothing and has no timers:
+// after each step, settle applies the rules until none has an effect.
+type model struct {
+	poolSpec
+	now    time.Duration
+	closed bool
+
+	queues   []*queue // by id
+	rotation []*queue // by when each last started a batch, or else was added
+	running  []*batch // one for each busy worker
+	calls    []*call  // that have not returned
+	closers  []*closer
+	splits   []*split // that are inside Split
+
+	events []fact
+}
+
+func newModel(spec poolSpec) *model { return &model{poolSpec: spec} }
+
+func (m *model) addQueue(spec queueSpec) {
+	if m.closed {
+		m.note(added{batching.ErrClosed})
+		return
+	}
+	q := &queue{queueSpec: spec, id: len(m.queues)}
+	m.queues = append(m.queues, q)
+	m.rotation = append(m.rotation, q)
+	m.note(added{})
+}
+
+func (m *model) openQueues() []*queue {
+	return filter(m.queues, func(q *queue) bool { return !q.closed })
+}
+
+// settle applies the first rule that has an effect, for as long as there is one.
+func (m *model) settle() {
+	for m.admitOne() || m.startOne() || m.prepareOne() || m.closeOne() { //nolint:revive // the condition does the work
+	}
+}
+
+// startOne gives a free worker the first batch of the queue whose turn it is.
+func (m *model) startOne() bool {
+	q := m.nextQueue()
+	if q == nil || len(m.running) == m.Workers {
+		return false
+	}
+	b := q.batches[0]
+	b.reason, _ = q.ready(m.now)
+	b.started = m.now
+	q.batches = q.batches[1:]
+	m.running = append(m.running, b)
+	m.rotation = append(without(m.rotation, q), q)
+	return true
+}
+
+// nextQueue is the policy: round robin.
+func (m *model) nextQueue() *queue {
+	for _, q := range m.rotation {
+		limit := q.Options.MaxInFlight
+		if _, ok := q.ready(m.now); ok && (limit == 0 || m.inFlight(q) < limit) {
+			return q
+		}
+	}
+	return nil
+}
+
+func (m *model) inFlight(q *queue) int {
+	return len(filter(m.running, func(b *batch) bool { return b.queue == q }))
+}
+
+func (m *model) note(event fact) { m.events = append(m.events, event) }
+
+// facts lists what holds now, and what has happened since it was last called.
+func (m *model) facts() []fact {
+	facts := m.events
+	m.events = nil
+	var total batching.Stats
+	for _, q := range m.queues {
+		stats := q.stats
+		stats.Enqueued, stats.Waiting, stats.Running = q.numEnqueued(), len(q.line), m.inFlight(q)
+		facts = append(facts, queueState{q.id, q.numEnqueued(), q.capacity(), stats})
+		addFields(&total, stats)
+	}
+	for _, b := range m.inCallback() {
+		facts = append(facts, inCallback{b.items(), b.info(), b.cancelled()})
+	}
+	for _, s := range m.splits {
+		facts = append(facts, inSplit{s.task, s.sizes})
+	}
+	return append(facts, poolState{total})
+}
+
+// find returns the first element that matches, or nil.
+func find[T any](s []*T, match func(*T) bool) *T {
+	if i := slices.IndexFunc(s, match); i >= 0 {
+		return s[i]
+	}
+	return nil
+}
+
+// filter returns a new slice of the elements that match.
+func filter[T any](s []T, match func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(s), func(v T) bool { return !match(v) })
+}
+
+func without[T comparable](s []T, v T) []T {
+	return filter(s, func(other T) bool { return other != v })
+}

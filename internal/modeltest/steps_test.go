@@ -1,0 +1,78 @@
+package modeltest
+
+import "time"
+
+// A step is one thing that a user does.
+type step interface {
+	onModel(*model)
+	onSystem(*system)
+}
+
+// addQueue adds a queue or batcher. Those that are accepted are numbered from 0.
+type addQueue queueSpec
+
+func (st addQueue) onModel(m *model)   { m.addQueue(queueSpec(st)) }
+func (st addQueue) onSystem(s *system) { s.addQueue(queueSpec(st)) }
+
+// submit begins a call that brings work, with a context of its own.
+type submit struct {
+	Call    int
+	Queue   int
+	Method  method
+	Sizes   []int
+	Expired bool // the context has ended already
+	Nested  bool // the context derives from that of a running batch
+}
+
+func (st submit) onModel(m *model)   { m.submit(st) }
+func (st submit) onSystem(s *system) { s.submit(st) }
+
+func (st submit) items() []item {
+	items := make([]item, len(st.Sizes))
+	for i, size := range st.Sizes {
+		items[i] = item{call: st.Call, index: i, size: size}
+	}
+	return items
+}
+
+// shutdown begins a call of Close or Shutdown.
+type shutdown struct {
+	Call    int
+	Queue   int  // or wholePool
+	Limited bool // Shutdown, with a context of its own
+}
+
+const wholePool = -1
+
+func (st shutdown) onModel(m *model)   { m.shutdown(st) }
+func (st shutdown) onSystem(s *system) { s.shutdown(st) }
+
+// cancel ends the context of a call, which may have returned.
+type cancel struct{ Call int }
+
+func (st cancel) onModel(m *model)   { m.cancel(st.Call) }
+func (st cancel) onSystem(s *system) { s.cancels[st.Call]() }
+
+// advance moves the clock.
+type advance struct{ By time.Duration }
+
+func (st advance) onModel(m *model)   { m.now += st.By }
+func (st advance) onSystem(s *system) { s.clock.Advance(st.By) }
+
+// endBatch lets the Process or BatchFunc with the given first item go on.
+type endBatch struct {
+	First item
+	How   ending
+}
+
+func (st endBatch) onModel(m *model)   { m.endBatch(st.First, st.How) }
+func (st endBatch) onSystem(s *system) { s.open(st.First, st.How) }
+
+// endSplit lets the Split of a task go on.
+type endSplit struct {
+	Task item
+	How  ending
+}
+
+func (st endSplit) onModel(m *model)   { m.endSplit(st.Task, st.How) }
+func (st endSplit) onSystem(s *system) { s.open(st.Task, st.How) }
