@@ -14,7 +14,7 @@ import (
 const (
 	// rounds is how many turns each side gets. Turns alternate, so that a
 	// change in the machine's speed falls on both sides.
-	rounds = 3
+	rounds = 2
 
 	// maxWorkers keeps the connections few on a large machine.
 	maxWorkers = 4

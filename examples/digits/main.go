@@ -48,7 +48,7 @@ func main() {
 	serve := flag.Bool("serve", false, "serve until interrupted instead of comparing")
 	addr := flag.String("addr", anyLoopbackPort, "`address` to listen on with -serve")
 	version := flag.String("model", "v2", "model `version` to query: v1 (9,000 exemplars) or v2 (72,000)")
-	duration := flag.Duration("duration", 3*time.Second, "how long the comparison sends requests, both sides together")
+	duration := flag.Duration("duration", 2*time.Second, "how long the comparison sends requests, both sides together")
 	flag.Parse()
 	switch _, known := distortedCopies[*version]; {
 	case flag.NArg() > 0:
