@@ -1,0 +1,144 @@
+package pipeline
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+// A run is what the chunks of one call share.
+type run struct {
+	ctx     context.Context
+	plan    *plan
+	size    int           // rows a chunk
+	window  int           // chunks in flight
+	workers chan struct{} // a semaphore; nil if it could never fill
+	abort   func(error)   // if not nil, ends ctx at the first failed row
+}
+
+func newRun(ctx context.Context, p *plan, opts *Options, window int) run {
+	r := run{ctx: ctx, plan: p, size: opts.ChunkSize, window: window}
+	if p.rowwise > opts.Workers/window {
+		r.workers = make(chan struct{}, opts.Workers)
+	}
+	return r
+}
+
+// A chunk is consecutive rows on their way through a plan.
+//
+// No goroutine directs it. Whichever finishes a task goes on with one of the tasks
+// that became ready, and starts a goroutine for each of the others, so a chain
+// needs one goroutine and none ever waits for another task. Each task leads to a
+// sink, and the last sink signals done; nothing touches the chunk after that.
+//
+// Once ctx has ended, tasks are cut short and the columns mean nothing.
+type chunk struct {
+	run
+	first int64 // index of the first row
+	rows  int
+	tasks []task // like plan.steps
+	sinks atomic.Int32
+	done  chan struct{} // has room for the one send
+}
+
+// newChunk returns a chunk whose given columns are yet to be filled.
+func (r run) newChunk(first int64, rows int) *chunk {
+	c, ok := r.plan.idle.Get().(*chunk)
+	if !ok {
+		c = &chunk{tasks: make([]task, len(r.plan.steps)), done: make(chan struct{}, 1)}
+		for at := range c.tasks {
+			c.tasks[at].init(c, &r.plan.steps[at])
+		}
+	}
+	c.run, c.first, c.rows = r, first, rows
+	c.sinks.Store(r.plan.sinks)
+	return c
+}
+
+// column returns the values of a vertex.
+func (c *chunk) column(v int) anyColumn { return c.tasks[c.plan.position[v]].column }
+
+// start sets the chunk going. With help, the caller takes part for as long as its
+// own line of tasks lasts.
+func (c *chunk) start(help bool) {
+	roots := c.plan.roots
+	if len(roots) == 0 {
+		c.done <- struct{}{}
+	}
+	for i, at := range roots {
+		if t := &c.tasks[at]; help && i == len(roots)-1 {
+			t.work()
+		} else {
+			go t.work()
+		}
+	}
+}
+
+// wait must be called once after start.
+func (c *chunk) wait() { <-c.done }
+
+// finish makes the tasks that waited only for t ready, and returns one of them for
+// the caller to run, or nil.
+func (c *chunk) finish(t *task) (next *task) {
+	wakes := t.step.wakes
+	if len(wakes) == 0 && c.sinks.Add(-1) == 0 {
+		c.done <- struct{}{}
+	}
+	for _, at := range wakes {
+		waiter := &c.tasks[at]
+		if waits := waiter.step.waits; waits > 1 && waiter.arrived.Add(1) < waits {
+			continue
+		}
+		if next != nil {
+			go next.work()
+		}
+		next = waiter
+	}
+	return next
+}
+
+// recycle gives up a chunk that has run to its end.
+func (c *chunk) recycle() {
+	for at := range c.tasks {
+		c.tasks[at].reset()
+	}
+	p := c.plan
+	c.run = run{}
+	p.idle.Put(c)
+}
+
+// sweep runs a known number of rows. It calls load to fill each chunk and use with
+// each finished one, both in order and on the caller's goroutine. It fails only if
+// ctx ends, and leaves nothing running.
+func (r run) sweep(count int64, load, use func(*chunk)) error {
+	flying := make([]*chunk, 0, 1)
+	defer func() {
+		for _, c := range flying {
+			c.wait()
+		}
+	}()
+	for first := int64(0); r.ctx.Err() == nil; {
+		switch {
+		case first < count && len(flying) < r.window:
+			c := r.newChunk(first, int(min(count-first, int64(r.size))))
+			load(c)
+			first += int64(c.rows)
+			flying = append(flying, c)
+			c.start(int64(c.rows) == count)
+		case len(flying) > 0:
+			c := flying[0]
+			flying = flying[1:]
+			c.deliver(use)
+		default:
+			return nil
+		}
+	}
+	return r.ctx.Err()
+}
+
+// deliver waits for the chunk, and passes it to use unless it was cut short.
+func (c *chunk) deliver(use func(*chunk)) {
+	if c.wait(); c.ctx.Err() == nil {
+		use(c)
+		c.recycle()
+	}
+}

@@ -1,0 +1,102 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/batching/batching"
+)
+
+// A Stage computes one result for each input, in order. A [batching.Batcher] is
+// one, and so is a [Graph].
+//
+// DoMany may be called concurrently, and should return soon after ctx ends. It
+// never gets an empty slice. It owns the slice, and may keep, change or return
+// it, but must not change what the values point to.
+//
+// Its error fails every row of the call, as does a panic or a wrong number of
+// results. To fail only some, it returns a [*batching.BatchError] together with
+// all the results.
+type Stage[In, Out any] interface {
+	DoMany(ctx context.Context, in []In) ([]Out, error)
+}
+
+// Via returns a node whose values are those of a, passed through a stage. The
+// stage is called once a chunk, with the rows that have not failed.
+func Via[A, O any](a Node[A], stage Stage[A, O]) Node[O] {
+	v := via[A, O]{stage: stage}
+	switch stage.(type) {
+	case *batching.Batcher[A, O], *Graph[A, O]:
+		v.borrows = true
+	}
+	s := reflect.ValueOf(stage)
+	missing := stage == nil || (s.Kind() == reflect.Pointer || s.Kind() == reflect.Func) && s.IsNil()
+	return newNode[O](node{kind: KindVia, inputs: []*node{a.def}, missing: missing, compute: v.compute})
+}
+
+type via[A, O any] struct {
+	stage Stage[A, O]
+	// borrows says that the stage is known to leave its input alone and to give
+	// its results away, so that neither needs a copy.
+	borrows bool
+}
+
+func (v via[A, O]) compute(t *task) {
+	in := input[A](t, 0)
+	rows := in.vals
+	if !v.borrows || t.errs != nil || in.constant() {
+		rows = in.gather(t.chunk.rows, t.errs)
+	}
+	if len(rows) == 0 {
+		output[O](t)
+		return
+	}
+	results, errs, err := v.call(t.chunk.ctx, rows)
+	switch whole := t.errs == nil && errs == nil; {
+	case err != nil:
+		output[O](t)
+		t.failAll(err)
+	case whole && v.borrows:
+		columnOf[O](t.column).lend(results)
+	case whole:
+		copy(output[O](t), results)
+	default:
+		scatter(t, results, errs)
+	}
+}
+
+// call checks what the stage returns: errs is by row or nil, and err is for all.
+func (v via[A, O]) call(ctx context.Context, rows []A) (results []O, errs []error, err error) {
+	results, err = v.stage.DoMany(ctx, rows)
+	if err != nil {
+		var byRow *batching.BatchError
+		switch {
+		case !errors.As(err, &byRow):
+			return nil, nil, err
+		case byRow == nil: // a nil pointer in a non-nil error
+		case len(byRow.Errs) != len(rows) || len(results) != len(rows):
+			return nil, nil, fmt.Errorf("the stage returned %d results and a BatchError with %d entries for %d inputs: %s",
+				len(results), len(byRow.Errs), len(rows), err.Error())
+		default:
+			errs = byRow.Errs
+		}
+	}
+	if len(results) != len(rows) {
+		return nil, nil, fmt.Errorf("the stage returned %d results for %d inputs", len(results), len(rows))
+	}
+	return results, errs, nil
+}
+
+// scatter spreads a stage's results over the rows that it was given.
+func scatter[O any](t *task, results []O, errs []error) {
+	out := output[O](t)
+	for i, next := t.seek(0), 0; i < len(out); i, next = t.seek(i+1), next+1 {
+		if errs != nil && errs[next] != nil {
+			t.fail(i, errs[next])
+		} else {
+			out[i] = results[next]
+		}
+	}
+}
