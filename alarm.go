@@ -32,7 +32,7 @@ func (a *alarm) now() core.Time {
 	if a.clock == nil {
 		return core.Time(time.Since(a.origin)) // reads one system clock where time.Now reads two
 	}
-	return core.Time(a.clock.Now().Sub(a.origin))
+	return min(core.Time(a.clock.Now().Sub(a.origin)), core.Never-1)
 }
 
 // ringBy makes sure that the alarm rings no later than t. Setting it costs a

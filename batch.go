@@ -21,30 +21,45 @@ func (b *Batch[T]) Size() int { return b.size }
 // A taskJob runs one batch of a [Queue]. Each step is crossed off before it calls
 // user code, so that run can go on after runtime.Goexit.
 type taskJob[T Task] struct {
-	batchContext
 	queue *Queue[T]
+	lent  *loan[T]
 	taken core.Batch[T]
-	batch Batch[T]
 
-	dropped   int  // placeholders of failed splits
+	resolved  int  // placeholders dealt with
+	dropped   int  // those of failed splits
 	processed bool // Process has been called, or need not be
 	reported  bool // err has been counted
 	err       error
-	toFail    []T // a copy of the tasks, since Process may change its own
+	tasks     []T // a copy for Fail, since Process may change its own
+	failed    int // those that Fail has been given
 }
 
-func (q *Queue[T]) takeLocked(now core.Time) job {
-	j := &taskJob[T]{queue: q}
-	if !q.tasks.Take(now, &j.taken) {
-		return nil
+// A loan is what Process gets and may keep, in one allocation.
+type loan[T Task] struct {
+	ctx   batchContext
+	batch Batch[T]
+}
+
+func (q *Queue[T]) takeLocked(spare job, now core.Time) (job, *batchContext) {
+	j, ok := spare.(*taskJob[T])
+	if !ok {
+		j = new(taskJob[T])
 	}
-	return j
+	if !q.tasks.Take(now, &j.taken) {
+		return j, nil
+	}
+	j.queue, j.lent = q, &loan[T]{ctx: batchContext{station: &q.station}}
+	return j, &j.lent.ctx
 }
 
 // abortLocked leaves the tasks, which Process is promised.
 func (q *Queue[T]) abortLocked() {}
 
-func (j *taskJob[T]) abort() { j.end(cancelled) }
+func (j *taskJob[T]) dismissCallers() {}
+
+func (j *taskJob[T]) reset() {
+	*j = taskJob[T]{taken: core.Batch[T]{Pieces: emptied(j.taken.Pieces)}, tasks: emptied(j.tasks)}
+}
 
 func (j *taskJob[T]) run() {
 	j.resolvePieces()
@@ -52,7 +67,7 @@ func (j *taskJob[T]) run() {
 		j.processed = true
 		j.process()
 	}
-	j.end(finished)
+	j.lent.ctx.end(finished)
 	if j.err != nil {
 		j.report()
 	}
@@ -62,10 +77,10 @@ func (j *taskJob[T]) run() {
 // failed. The batch that has a failed task's first piece tells Fail.
 func (j *taskJob[T]) resolvePieces() {
 	b := &j.taken
-	for len(b.Pieces) > 0 {
-		p := b.Pieces[0]
+	for j.resolved < len(b.Pieces) {
+		p := b.Pieces[j.resolved]
 		task, err := p.Of.Piece(p.Index)
-		b.Pieces = b.Pieces[1:]
+		j.resolved++
 		at := p.At - j.dropped
 		if err == nil {
 			b.Entries[at] = task
@@ -82,19 +97,19 @@ func (j *taskJob[T]) resolvePieces() {
 }
 
 func (j *taskJob[T]) process() {
-	q, b := j.queue, &j.taken
+	q, b, ctx := j.queue, &j.taken, &j.lent.ctx
 	if len(b.Entries) == 0 {
 		return
 	}
 	if q.handler.Fail != nil {
-		j.toFail = slices.Clone(b.Entries)
+		j.tasks = append(j.tasks, b.Entries...)
 	}
 	if q.aborted.Load() {
-		j.abort()
+		ctx.end(cancelled)
 	}
-	j.batch = Batch[T]{b.Entries, b.Size}
-	j.begin(len(b.Entries), b.Size, b.Reason, b.Wait)
-	guard(&j.err, func() error { return q.handler.Process(&j.batchContext, &j.batch) })
+	j.lent.batch = Batch[T]{b.Entries, b.Size}
+	ctx.begin(len(b.Entries), b.Size, b.Reason, b.Wait)
+	guard(&j.err, func() error { return q.handler.Process(ctx, &j.lent.batch) })
 }
 
 // report passes on the error of Process.
@@ -102,15 +117,14 @@ func (j *taskJob[T]) report() {
 	q := j.queue
 	if !j.reported {
 		j.reported = true
-		q.count(failed, j.items)
+		q.count(failed, len(j.taken.Entries))
 		if q.handler.Fail == nil {
 			q.log("batching: Process failed", j.err)
 		}
 	}
-	for len(j.toFail) > 0 {
-		task := j.toFail[0]
-		j.toFail = j.toFail[1:]
-		q.fail(task, j.err)
+	for j.failed < len(j.tasks) {
+		j.failed++
+		q.fail(j.tasks[j.failed-1], j.err)
 	}
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-
-	"github.com/batching/batching/internal/core"
 )
 
 // A span is an entry in a batcher's queue: the items lo to hi-1 of a call. With
@@ -19,154 +17,119 @@ type span[In, Out any] struct {
 //
 // Whoever sets over decides how the call ends, and wakes the caller unless it is
 // the caller. From then on nobody else uses in or out. A call that was answered
-// is in no queue and attached to no job, and is used again; any other is dropped.
+// is in no queue and attached to no batch, and is used again; any other is dropped.
+//
+// Moving a call between cores is most of what a Do costs, so a plain one writes
+// only the fields down to oneOut, which for small items are one cache line.
 type call[In, Out any] struct {
-	wake chan struct{}   // has room for the one send
-	done <-chan struct{} // of the caller's context
-
 	mu         sync.Mutex
 	over       bool
 	unanswered int
-	jobs       []*callJob[In, Out] // those that have read some of in, and owe results
-	in         []In
-	out        []Out
-	oneIn      [1]In // these back the slices for a single item
+	ctx        context.Context
+	batch      *batchContext // with moreBatches, those that have read some of in, and owe results
+	oneIn      [1]In         // these back in and out, except during a DoMany
 	oneOut     [1]Out
-	oneJob     [1]*callJob[In, Out]
-	errs       []error // nil until an item fails
-	dismissal  error   // ErrClosed or ErrAborted, if that is how it ended
 
-	batcher *Batcher[In, Out]
-	items   int   // to be run
-	sizes   []int // nil without WithSize; 0 for an item that is not to be run
-	oneSize [1]int
+	moreBatches []*batchContext
+	in          []In
+	out         []Out
+	errs        []error       // nil until an item fails
+	dismissal   error         // ErrClosed or ErrAborted, if that is how it ended
+	wake        chan struct{} // has room for the one send
 
-	// Guarded by batcher.mu.
-	admitted  int // items
-	next      int // index in in
-	tickets   []core.Ticket[span[In, Out]]
-	oneTicket [1]core.Ticket[span[In, Out]]
-	place     core.Waiter
+	claim[In, Out]
 }
 
 func (b *Batcher[In, Out]) newCall(ctx context.Context, items int) *call[In, Out] {
 	c, ok := b.calls.Get().(*call[In, Out])
 	if !ok {
-		c = &call[In, Out]{batcher: b, wake: make(chan struct{}, 1)}
-		c.jobs = c.oneJob[:0]
+		c = &call[In, Out]{wake: make(chan struct{}, 1)}
+		c.batcher, c.in, c.out = b, c.oneIn[:], c.oneOut[:]
 	}
-	c.done, c.items, c.unanswered, c.over = ctx.Done(), items, items, false
-	c.admitted, c.next, c.tickets = 0, 0, c.oneTicket[:0]
+	c.ctx, c.unanswered, c.over = ctx, items, false
 	return c
 }
 
-// recycle leaves mu and jobs alone: a job that is being aborted may yet look for
-// itself there.
+// recycle leaves mu and the batches alone: one that is being aborted may yet look
+// for itself there.
 func (c *call[In, Out]) recycle() {
-	c.in, c.out, c.errs, c.sizes, c.tickets = nil, nil, nil, nil, nil
-	c.oneIn, c.oneOut = [1]In{}, [1]Out{}
+	c.ctx, c.oneIn, c.oneOut = nil, [1]In{}, [1]Out{}
+	if c.items > 0 || c.errs != nil {
+		c.in, c.out, c.errs = c.oneIn[:], c.oneOut[:], nil
+		c.claim = claim[In, Out]{batcher: c.batcher}
+	}
 	c.batcher.calls.Put(c)
 }
 
-// admitLocked records that the next n items are in the queue.
-func (c *call[In, Out]) admitLocked(t core.Ticket[span[In, Out]], n int) {
-	c.tickets = append(c.tickets, t)
-	c.admitted += n
-	c.next += n
-	c.batcher.accepted += int64(n)
+func (c *call[In, Out]) attachedLocked(b *batchContext) bool {
+	return c.batch == b || slices.Contains(c.moreBatches, b)
 }
 
-// Step implements core.Claim.
-func (c *call[In, Out]) Step(limit int, now core.Time) (size int, done bool) {
-	q, n := &c.batcher.spans, 1
-	if c.sizes == nil {
-		n = min(c.items-c.admitted, limit, q.NextRoom())
-		size = n
+func (c *call[In, Out]) attachLocked(b *batchContext) {
+	if c.batch == nil {
+		c.batch = b
 	} else {
-		for c.sizes[c.next] == 0 {
-			c.next++
-		}
-		size = c.sizes[c.next]
-	}
-	if size == 0 || !q.HasRoom(size) {
-		return 0, false
-	}
-	c.admitLocked(q.Add(span[In, Out]{c, c.next, c.next + n}, size, now), n)
-	return size, c.admitted == c.items
-}
-
-// Admitted implements core.Claim. The caller sleeps on until it has its results.
-func (c *call[In, Out]) Admitted() {}
-
-// TurnAway implements core.Claim.
-func (c *call[In, Out]) TurnAway() {
-	if c.admitted == 0 {
-		c.dismiss(ErrClosed, nil)
-	} else {
-		c.dismiss(ErrAborted, nil)
+		c.moreBatches = append(c.moreBatches, b)
 	}
 }
 
-// dismiss ends the call with err, unless it is over or, if j is not nil, not
-// attached to j.
-func (c *call[In, Out]) dismiss(err error, j *callJob[In, Out]) {
+func (c *call[In, Out]) detachLocked(b *batchContext) {
+	if c.batch == b {
+		c.batch = nil
+	} else if i := slices.Index(c.moreBatches, b); i >= 0 {
+		c.moreBatches = slices.Delete(c.moreBatches, i, i+1)
+	}
+}
+
+// dismiss ends the call with err, unless it is over or, if b is not nil, not
+// attached to b.
+func (c *call[In, Out]) dismiss(err error, b *batchContext) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if (j == nil || slices.Contains(c.jobs, j)) && !c.over {
+	if (b == nil || c.attachedLocked(b)) && !c.over {
 		c.over, c.dismissal = true, err
 		c.wake <- struct{}{}
 	}
 }
 
-// await returns nil once every item has its result or error.
-func (c *call[In, Out]) await(ctx context.Context) error {
-	if c.done == nil {
+// await waits until the call is over, and reports whether it was answered. If
+// not, the caller must withdraw it.
+func (c *call[In, Out]) await(ctx context.Context) bool {
+	if done := ctx.Done(); done == nil {
 		<-c.wake
 	} else {
 		select {
 		case <-c.wake:
-		case <-c.done:
+		case <-done:
 			if c.leave() {
-				c.withdraw(abandoned, refusedCancelled)
-				return ctx.Err()
+				return false
 			}
 			<-c.wake
 		}
 	}
 	if c.dismissal != nil {
-		c.withdraw(failed, refusedClosed)
-		return c.dismissal
+		return false
 	}
 	if c.batcher.lingers {
 		c.batcher.resumed(1)
 	}
-	return nil
+	return true
 }
 
 // leave ends the call, unless it is over, and tells its running batches.
 func (c *call[In, Out]) leave() bool {
 	c.mu.Lock()
-	if c.over {
-		c.mu.Unlock()
+	wasOver := c.over
+	c.over = true
+	c.mu.Unlock()
+	if wasOver {
 		return false
 	}
-	jobs := c.jobs
-	c.over, c.jobs = true, nil
-	c.mu.Unlock()
-	for _, j := range jobs {
-		j.addCallers(-1)
+	if c.batch != nil {
+		c.batch.addCallers(-1)
+	}
+	for _, b := range c.moreBatches {
+		b.addCallers(-1)
 	}
 	return true
-}
-
-// withdraw takes an unanswered call that is over out of the queue, and counts its
-// items by whether they had been admitted.
-func (c *call[In, Out]) withdraw(admitted, notAdmitted fault) {
-	b := c.batcher
-	b.mu.Lock()
-	defer b.unlock()
-	b.spans.Withdraw(&c.place, c.tickets, b.pool.alarm.now())
-	outside := c.items - c.admitted
-	b.count(admitted, c.unanswered-outside)
-	b.count(notAdmitted, outside)
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync/atomic"
 
 	"github.com/batching/batching/internal/core"
 )
@@ -13,12 +11,11 @@ import (
 // A callJob runs one batch of a [Batcher]: it gathers the inputs from the calls,
 // calls the function, and scatters the results.
 type callJob[In, Out any] struct {
-	batchContext
 	batcher *Batcher[In, Out]
+	ctx     *batchContext
 	taken   core.Batch[span[In, Out]] // a span that gather dropped is empty
 
-	attached  int          // calls that gather found still waiting
-	callers   atomic.Int64 // those that have not left since; see addCallers
+	attached  int // calls that gather found still waiting
 	gathered  bool
 	scattered bool
 
@@ -27,12 +24,15 @@ type callJob[In, Out any] struct {
 	err  error   // for all items
 }
 
-func (b *Batcher[In, Out]) takeLocked(now core.Time) job {
-	j := &callJob[In, Out]{batcher: b}
-	if !b.spans.Take(now, &j.taken) {
-		return nil
+func (b *Batcher[In, Out]) takeLocked(spare job, now core.Time) (job, *batchContext) {
+	j, ok := spare.(*callJob[In, Out])
+	if !ok {
+		j = new(callJob[In, Out])
 	}
-	return j
+	if b.spans.Take(now, &j.taken) {
+		j.batcher, j.ctx = b, &batchContext{station: &b.station}
+	}
+	return j, j.ctx
 }
 
 func (b *Batcher[In, Out]) abortLocked() {
@@ -41,78 +41,82 @@ func (b *Batcher[In, Out]) abortLocked() {
 	}
 }
 
-// abort reaches the calls that are attached so far. run calls it again for the
-// rest.
-func (j *callJob[In, Out]) abort() {
+// dismissCallers reaches the calls that are attached so far. run calls it again
+// for the rest.
+func (j *callJob[In, Out]) dismissCallers() {
 	for i := range j.taken.Entries {
-		j.taken.Entries[i].call.dismiss(ErrAborted, j)
+		j.taken.Entries[i].call.dismiss(ErrAborted, j.ctx)
 	}
-	j.end(cancelled)
 }
 
-// addCallers cancels the batch when the number of callers comes to 0. That is
-// negative if some leave before gather has added them all.
-func (j *callJob[In, Out]) addCallers(n int) (left bool) {
-	left = j.callers.Add(int64(n)) == 0
-	if left {
-		j.end(cancelled)
-	}
-	return left
+func (j *callJob[In, Out]) reset() {
+	*j = callJob[In, Out]{taken: core.Batch[span[In, Out]]{Entries: emptied(j.taken.Entries)}}
 }
 
 func (j *callJob[In, Out]) run() {
 	b := j.batcher
 	if !j.gathered {
 		j.gathered = true
-		in, size := j.gather()
-		if j.addCallers(j.attached) || b.aborted.Load() {
-			j.abort()
+		in := j.gather()
+		if j.ctx.addCallers(j.attached) || b.aborted.Load() {
+			j.dismissCallers()
 			return
 		}
-		j.begin(len(in), size, j.taken.Reason, j.taken.Wait)
+		j.ctx.begin(len(in), j.taken.Size, j.taken.Reason, j.taken.Wait)
 		guard(&j.err, func() error { return j.invoke(in) })
 	}
 	if j.scattered {
 		return
 	}
 	j.scattered = true
-	j.end(finished)
+	j.ctx.end(finished)
 	if heard := j.scatter(); !heard && j.err != nil {
 		b.logUnheard(j.err)
 	}
 }
 
 // gather copies out the inputs of the callers who still want them.
-func (j *callJob[In, Out]) gather() (in []In, size int) {
-	in, size = make([]In, 0, j.taken.Tasks), j.taken.Size
-	for i := range j.taken.Entries {
-		s := &j.taken.Entries[i]
+func (j *callJob[In, Out]) gather() []In {
+	spans := j.taken.Entries
+	// A loop without locks lets the processor fetch the calls all at once.
+	for i := range spans {
+		if s := &spans[i]; s.call.ctx.Err() != nil {
+			j.drop(s)
+		}
+	}
+	in := make([]In, 0, j.taken.Tasks)
+	for i := range spans {
+		s := &spans[i]
 		c := s.call
 		c.mu.Lock()
-		switch {
-		case c.over || isClosed(c.done):
-			if c.sizes == nil {
-				size -= s.hi - s.lo
-			} else {
-				size -= c.sizes[s.lo]
+		if c.over {
+			j.drop(s)
+		} else if s.lo < s.hi {
+			if !c.attachedLocked(j.ctx) {
+				c.attachLocked(j.ctx)
+				j.attached++
 			}
-			s.hi = s.lo
-		case !slices.Contains(c.jobs, j):
-			c.jobs = append(c.jobs, j)
-			j.attached++
-			fallthrough
-		default:
 			in = append(in, c.in[s.lo:s.hi]...)
 		}
 		c.mu.Unlock()
 	}
-	return in, size
+	return in
+}
+
+// drop empties a span.
+func (j *callJob[In, Out]) drop(s *span[In, Out]) {
+	size := s.hi - s.lo
+	if size > 0 && s.call.sizes != nil {
+		size = s.call.sizes[s.lo]
+	}
+	j.taken.Size -= size
+	s.hi = s.lo
 }
 
 // invoke calls the function and checks what it returns. The error is for all
 // items.
 func (j *callJob[In, Out]) invoke(in []In) error {
-	out, err := j.batcher.fn(&j.batchContext, in)
+	out, err := j.batcher.fn(j.ctx, in)
 	if err != nil {
 		var perItem *BatchError
 		switch {
@@ -126,11 +130,15 @@ func (j *callJob[In, Out]) invoke(in []In) error {
 			j.errs = perItem.Errs
 		}
 	}
-	if len(out) != len(in) {
+	switch {
+	case len(out) == len(in):
+		j.out = out
+		return nil
+	case j.errs != nil:
+		return fmt.Errorf("batching: BatchFunc returned %d results for %d inputs, with: %s", len(out), len(in), err.Error())
+	default:
 		return fmt.Errorf("batching: BatchFunc returned %d results for %d inputs", len(out), len(in))
 	}
-	j.out = out
-	return nil
 }
 
 // scatter gives the results to the callers, and reports whether any was left.
@@ -168,9 +176,7 @@ func (j *callJob[In, Out]) scatter() (heard bool) {
 // that completes its call.
 func (j *callJob[In, Out]) answerLocked(s span[In, Out], at int) bool {
 	c := s.call
-	if i := slices.Index(c.jobs, j); i >= 0 {
-		c.jobs = slices.Delete(c.jobs, i, i+1)
-	}
+	c.detachLocked(j.ctx)
 	if j.err == nil && j.errs == nil {
 		copy(c.out[s.lo:s.hi], j.out[at:])
 	} else {

@@ -64,21 +64,20 @@ func (p *Pool) nested(ctx context.Context) bool {
 
 type batchKey struct{}
 
-// A batchContext is the context of one batch, and the pool's record of it.
+// A batchContext is the context of one batch.
 //
 // Most callbacks never wait on their context, so the standard one that does the
 // waking is made only when Done is first called.
 type batchContext struct {
 	station *station
-	started core.Time
-	index   int // in station.running; guarded by pool.mu
 
 	items, size int
 	wait        time.Duration
 	reason      Reason
 
-	state atomic.Uint32
-	inner atomic.Pointer[cancelContext]
+	state   atomic.Uint32
+	callers atomic.Int64 // of a Batcher; see addCallers
+	inner   atomic.Pointer[cancelContext]
 }
 
 // The bits of batchContext.state.
@@ -92,13 +91,11 @@ type cancelContext struct {
 	cancel context.CancelFunc
 }
 
-func (c *batchContext) context() *batchContext { return c }
-
 func (c *batchContext) Deadline() (time.Time, bool) { return time.Time{}, false }
 
 func (c *batchContext) Done() <-chan struct{} {
 	if c.inner.Load() == nil {
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(c.station.pool.labels)
 		c.inner.CompareAndSwap(nil, &cancelContext{ctx, cancel})
 	}
 	_ = c.Err()
@@ -124,7 +121,7 @@ func (c *batchContext) Value(key any) any {
 	if inner := c.inner.Load(); inner != nil {
 		return inner.Value(key) // lets derived contexts attach without a goroutine
 	}
-	return nil
+	return c.station.pool.labels.Value(key) // so that pprof.Do puts them back
 }
 
 // String keeps fmt from reading the fields.
@@ -134,6 +131,17 @@ func (c *batchContext) String() string { return fmt.Sprintf("batching.Batch(%q)"
 func (c *batchContext) begin(items, size int, reason core.Reason, wait time.Duration) {
 	c.items, c.size, c.reason, c.wait = items, size, Reason(reason), wait
 	c.station.started.count(c)
+}
+
+// addCallers cancels the batch when the number of its callers comes to 0, and
+// reports whether it has. The number is negative if some leave before the worker
+// has added them all.
+func (c *batchContext) addCallers(n int) (allLeft bool) {
+	allLeft = c.callers.Add(int64(n)) == 0
+	if allLeft {
+		c.end(cancelled)
+	}
+	return allLeft
 }
 
 // end cancels the context, as cancelled or as finished.

@@ -7,6 +7,10 @@ import (
 )
 
 // Match these with [errors.Is]: some are returned wrapped, with the numbers.
+//
+// A callback's error reaches callers as it is. One that gets ErrQueueFull or
+// ErrClosed from another queue should not pass it on with %w, or its callers will
+// take their own work for refused.
 var (
 	// ErrQueueFull means that there is no room now. Nothing of the call was
 	// admitted, so it is safe to try again or elsewhere.

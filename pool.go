@@ -3,6 +3,7 @@ package batching
 import (
 	"context"
 	"fmt"
+	"runtime/pprof"
 	"slices"
 	"sync"
 
@@ -23,7 +24,8 @@ import (
 // used again until it is closed itself. Its methods are safe for concurrent use.
 type Pool struct {
 	opts   Options
-	faults faultCounters // of all its queues, which go on counting after they close
+	labels context.Context // holds the workers' profile labels
+	faults faultCounters   // of all its queues, which go on counting after they close
 
 	mu       mutex
 	sched    core.Scheduler
@@ -45,6 +47,7 @@ func NewPool(opts Options) (*Pool, error) {
 		return nil, fmt.Errorf("batching: %w", err)
 	}
 	p := &Pool{opts: opts}
+	p.labels = pprof.WithLabels(context.Background(), pprof.Labels("batching.pool", opts.Name))
 	p.alarm = newAlarm(opts.Clock, p.ring)
 	p.wake.L, p.settled.L = &p.mu, &p.mu
 	return p, nil
@@ -96,18 +99,21 @@ func (p *Pool) drain(ctx context.Context, stations []*station) error {
 
 // abort gives up on the unfinished work of closed queues.
 func (p *Pool) abort(stations []*station) {
-	var running []job
+	var running []*batchContext
 	p.mu.Lock()
 	for _, s := range stations {
 		s.mu.Lock()
 		s.aborted.Store(true)
 		s.front.abortLocked()
-		running = append(running, s.running...)
+		for _, w := range s.running {
+			w.job.dismissCallers()
+			running = append(running, w.ctx)
+		}
 		p.updateLocked(s)
 	}
 	p.unlock()
-	for _, j := range running {
-		j.abort()
+	for _, ctx := range running {
+		ctx.end(cancelled)
 	}
 }
 
@@ -122,7 +128,7 @@ func (p *Pool) add(s *station) error {
 	p.stations = append(p.stations, s)
 	p.sched.Add(&s.seat, s.backlog.Options())
 	for ; p.workers < p.opts.Workers; p.workers++ {
-		go p.work(nil)
+		go (&worker{pool: p}).work()
 	}
 	p.settled.Broadcast()
 	return nil
@@ -137,7 +143,9 @@ func (p *Pool) updateLocked(s *station) {
 	}
 	s.backlog.Report(&s.seat)
 	if s.lingers {
-		s.growing.Store(s.backlog.Growing())
+		if growing := s.backlog.Growing(); growing != s.growing.Load() {
+			s.growing.Store(growing)
+		}
 	}
 	if s.closing && len(s.running) == 0 && s.backlog.Drained() {
 		p.retireLocked(s)

@@ -107,12 +107,7 @@ func (q *Queue[T]) schedule(ctx context.Context, task T) error {
 
 	q.mu.lockPatiently()
 	if _, ok, filled := q.tasks.Join(task, size); ok {
-		q.accepted++
-		if filled {
-			q.unlock()
-		} else {
-			q.mu.Unlock()
-		}
+		q.joined(filled)
 		return nil
 	}
 
@@ -168,7 +163,8 @@ func (q *Queue[T]) NumEnqueued() int { return q.numEnqueued() }
 // the batches that may still be started, saturating at MaxInt.
 func (q *Queue[T]) Capacity() int { return q.capacity() }
 
-// MaxTaskSize returns the size above which a task gets [ErrTaskTooLarge].
+// MaxTaskSize returns the size above which a task gets [ErrTaskTooLarge]. So does
+// one that would be split into more than 2²⁰ whole batches.
 func (q *Queue[T]) MaxTaskSize() int { return q.tasks.Options().MaxTaskSize }
 
 // Stats returns the queue's counters. It works after Close too.

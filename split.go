@@ -2,6 +2,7 @@ package batching
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -20,11 +21,12 @@ type split[T Task] struct {
 	cut   core.Cut
 	room  core.Reservation[T]
 
-	claimed atomic.Bool    // lazy: a worker has undertaken to run it
-	pending sync.WaitGroup // lazy: until pieces or err is set
-	pieces  []T
-	few     [3]T // backs pieces
-	err     error
+	claimed  atomic.Bool    // lazy: a worker has undertaken to run it
+	pending  sync.WaitGroup // lazy: until pieces or err is set
+	pieces   []T
+	few      [3]T // backs pieces
+	err      error
+	fewSizes [3]int
 }
 
 func (q *Queue[T]) reserveLocked(task T, cut core.Cut, now core.Time) *split[T] {
@@ -59,9 +61,9 @@ func (s *split[T]) run() error {
 
 // divide calls Split, and checks what it returns.
 func (s *split[T]) divide() error {
-	sizes := make([]int, s.cut.Len())
-	for i := range sizes {
-		sizes[i] = s.cut.Size(i)
+	sizes := slices.Grow(s.fewSizes[:0], s.cut.Len())
+	for i := range s.cut.Len() {
+		sizes = append(sizes, s.cut.Size(i))
 	}
 	pieces, err := s.queue.handler.Split(s.task, sizes)
 	if err != nil {

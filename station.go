@@ -23,7 +23,7 @@ type station struct {
 
 	// Guarded by pool.mu.
 	seat    core.Seat
-	running []job // by batchContext.index
+	running []*worker // by worker.index
 	runTime time.Duration
 	closing bool
 	retired bool
@@ -43,8 +43,9 @@ type station struct {
 
 // A front is the typed part of a queue. Both locks are held for its methods.
 type front interface {
-	// takeLocked returns a job for the first batch, or nil if none is ready.
-	takeLocked(now core.Time) job
+	// takeLocked puts the first batch in a job, which may be the spare one. The
+	// context is nil if no batch is ready.
+	takeLocked(spare job, now core.Time) (job, *batchContext)
 	// abortLocked deals with the waiting work when Shutdown gives up.
 	abortLocked()
 }
@@ -87,6 +88,16 @@ func (s *station) unlock() {
 		s.mu.Lock()
 		s.pool.updateLocked(s)
 		s.pool.unlock()
+	}
+}
+
+// joined releases s.mu after a task has joined an open batch.
+func (s *station) joined(filled bool) {
+	s.accepted++
+	if filled {
+		s.unlock()
+	} else {
+		s.mu.Unlock()
 	}
 }
 

@@ -19,28 +19,27 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, e
 	}
 	c := b.newCall(ctx, 1)
 	c.oneIn[0] = in
-	c.in, c.out = c.oneIn[:], c.oneOut[:]
 	if b.item.size != nil {
 		c.oneSize[0] = size
-		c.sizes = c.oneSize[:]
+		c.items, c.sizes = 1, c.oneSize[:]
 	}
 
 	b.mu.Lock()
-	if ticket, ok, filled := b.spans.Join(span[In, Out]{c, 0, 1}, size); ok {
-		c.admitLocked(ticket, 1)
-		if filled {
-			b.unlock()
-		} else {
-			b.mu.Unlock()
-		}
+	ticket, joined, filled := b.spans.Join(span[In, Out]{c, 0, 1}, size)
+	if joined {
+		b.joined(filled)
 	} else if err := b.enter(c, b.spans.Judge(size), wait); err != nil {
 		return out, err
 	}
 
-	if err := c.await(ctx); err != nil {
-		return out, err
+	if !c.await(ctx) {
+		if joined {
+			c.items = 1
+			c.record(ticket, 1)
+		}
+		return out, c.withdraw()
 	}
-	if out = c.out[0]; c.errs != nil {
+	if out = c.oneOut[0]; c.errs != nil {
 		err = c.errs[0]
 	}
 	c.recycle()
@@ -74,8 +73,8 @@ func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) ([]Ou
 		if err := b.enter(c, verdict, wait); err != nil {
 			return nil, err
 		}
-		if err := c.await(ctx); err != nil {
-			return nil, err
+		if !c.await(ctx) {
+			return nil, c.withdraw()
 		}
 		errs = c.errs
 		c.recycle()
@@ -139,6 +138,7 @@ func (b *Batcher[In, Out]) measureAll(in []In) (sizes []int, errs []error, refus
 // enter admits a call, puts it in the line for room or refuses it. It is called
 // with b.mu held, and releases it.
 func (b *Batcher[In, Out]) enter(c *call[In, Out], verdict core.Verdict, wait bool) error {
+	c.items = c.unanswered
 	if verdict == core.Fits || verdict == core.NoRoom && wait {
 		b.spans.Enter(&c.place, c, b.pool.alarm.now())
 		b.unlock()

@@ -1,61 +1,70 @@
 package batching
 
 import (
-	"context"
 	"runtime/pprof"
 
 	"github.com/batching/batching/internal/core"
 )
 
-// A job is a batch on a worker.
+// A job is the typed state of a batch on a worker. A worker keeps its last job,
+// and uses it again, buffers and all, if the next batch is of the same type.
 type job interface {
-	context() *batchContext
-
 	// run calls the user's functions and reports the outcome. If one of them ends
 	// the goroutine, run is called again on another, and goes on from there.
 	run()
 
-	// abort is called when Shutdown gives up, at any time before, during or after
-	// run.
-	abort()
+	// dismissCallers is called under pool.mu when Shutdown gives up, at any time
+	// before, during or after run.
+	dismissCallers()
+
+	// reset lets go of the finished batch. It is called under pool.mu.
+	reset()
 }
 
-// work is a worker's goroutine. It begins with the job that its predecessor left.
-func (p *Pool) work(j job) {
-	labels := pprof.Labels("batching.pool", p.opts.Name)
-	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), labels))
+// A worker runs one batch at a time. Its fields are written under pool.mu.
+type worker struct {
+	pool    *Pool
+	job     job
+	ctx     *batchContext // of the running batch, or nil
+	started core.Time
+	index   int // in station.running
+}
+
+func (w *worker) work() {
+	pprof.SetGoroutineLabels(w.pool.labels)
 	defer func() {
-		if j != nil { // a callback called runtime.Goexit
-			go p.work(j)
+		if w.ctx != nil { // a callback called runtime.Goexit
+			go w.work()
 		}
 	}()
-	if j == nil {
-		j = p.exchange(nil)
-	}
-	for ; j != nil; j = p.exchange(j) {
-		j.run()
+	for ok := w.ctx != nil || w.exchange(); ok; ok = w.exchange() {
+		w.job.run()
 	}
 }
 
-// exchange hands in a finished job, if any, and waits for the next. It returns
-// nil when the worker is to stop.
-func (p *Pool) exchange(finished job) job {
+// exchange hands in the finished batch, if any, and waits for the next. It
+// returns false when the worker is to stop.
+func (w *worker) exchange() bool {
+	p := w.pool
 	p.mu.Lock()
 	defer p.unlock()
 	now := p.alarm.now()
-	if finished != nil {
-		p.finishLocked(finished.context(), now)
+	if w.ctx != nil {
+		w.finishLocked(now)
 	}
-	for len(p.stations) > 0 {
+	for {
 		p.expireLocked(now)
 		if s := p.nextLocked(); s != nil {
-			if j := p.takeLocked(s, now); j != nil {
-				return j
+			if w.takeLocked(s, now) {
+				return true
 			}
 			continue
 		}
 		if len(p.stations) == 0 {
-			break
+			if p.workers--; p.workers == 0 {
+				p.settled.Broadcast()
+			}
+			return false
 		}
 		p.alarm.ringBy(p.sched.WakeAt())
 		p.idle++
@@ -64,10 +73,6 @@ func (p *Pool) exchange(finished job) job {
 		p.waking = false
 		now = p.alarm.now()
 	}
-	if p.workers--; p.workers == 0 {
-		p.settled.Broadcast()
-	}
-	return nil
 }
 
 // nextLocked returns the queue from which a free worker should take a batch.
@@ -83,31 +88,42 @@ func (p *Pool) nextLocked() *station {
 	return s
 }
 
-// takeLocked starts the first batch of s. It returns nil if the batch has been
+// takeLocked starts the first batch of s. It returns false if the batch has been
 // withdrawn since the queue last reported.
-func (p *Pool) takeLocked(s *station, now core.Time) job {
+func (w *worker) takeLocked(s *station, now core.Time) bool {
 	s.mu.Lock()
-	j := s.front.takeLocked(now)
-	if j != nil {
+	w.job, w.ctx = s.front.takeLocked(w.job, now)
+	if w.ctx != nil {
 		s.seat.Start()
-		ctx := j.context()
-		ctx.station, ctx.started, ctx.index = s, now, len(s.running)
-		s.running = append(s.running, j)
+		w.started, w.index = now, len(s.running)
+		s.running = append(s.running, w)
 	}
-	p.updateLocked(s)
-	return j
+	w.pool.updateLocked(s)
+	return w.ctx != nil
 }
 
-func (p *Pool) finishLocked(ctx *batchContext, now core.Time) {
-	s := ctx.station
+func (w *worker) finishLocked(now core.Time) {
+	s := w.ctx.station
+	w.ctx = nil
+	w.job.reset()
 	last := len(s.running) - 1
-	s.running[last].context().index = ctx.index
-	s.running[ctx.index] = s.running[last]
-	s.running[last] = nil
+	s.running[last].index = w.index
+	s.running[w.index], s.running[last] = s.running[last], nil
 	s.running = s.running[:last]
-	s.runTime += now.Sub(ctx.started)
+	s.runTime += now.Sub(w.started)
 	if s.seat.Finish() || s.closing {
 		s.mu.Lock()
-		p.updateLocked(s)
+		w.pool.updateLocked(s)
 	}
+}
+
+// emptied returns a job's buffer ready for the next batch, or nil if it is too
+// large for an idle worker or queue to keep.
+func emptied[E any](buf []E) []E {
+	const maxKept = 256
+	if cap(buf) > maxKept {
+		return nil
+	}
+	clear(buf)
+	return buf[:0]
 }

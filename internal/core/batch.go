@@ -133,6 +133,7 @@ func (b *forming[E]) moveTo(out *Batch[E]) {
 	if b.gaps > 0 {
 		b.closeGaps(len(b.entries))
 	}
+	spare := out.Entries
 	out.Entries, out.Size = b.entries, b.size
 	for i, m := range b.marks {
 		if m.whole != nil {
@@ -140,5 +141,5 @@ func (b *forming[E]) moveTo(out *Batch[E]) {
 		}
 	}
 	clear(b.marks)
-	*b = forming[E]{firstID: next, marks: b.marks[:0]}
+	*b = forming[E]{firstID: next, entries: spare, marks: b.marks[:0]}
 }

@@ -1,5 +1,7 @@
 package core
 
+const maxSpares = 64
+
 // A Queue forms batches from entries of type E.
 //
 // Its invariants: no batch is empty or over MaxBatchSize; there are at most
@@ -18,7 +20,8 @@ type Queue[E any] struct {
 	told  Time
 	stale bool // the scheduler must hear even of a later time
 
-	spare   *node[forming[E]]
+	spare   *node[forming[E]] // the first of the batches kept for reuse
+	spares  int
 	lastLen int // entries in the latest batch to be outgrown or taken
 }
 
@@ -96,10 +99,14 @@ func (q *Queue[E]) open(size int, now Time) {
 	n := q.spare
 	if n == nil {
 		n = new(node[forming[E]])
+	} else {
+		q.spare, n.next = n.next, nil
+		q.spares--
 	}
-	q.spare = nil
 	// The batch before is the best guess at how many entries will come.
-	n.val.entries = make([]E, 0, min(max(q.lastLen, 1), q.opts.MaxBatchSize-size+1))
+	if want := min(max(q.lastLen, 2), q.opts.MaxBatchSize-size+1); cap(n.val.entries) < want {
+		n.val.entries = make([]E, 0, want)
+	}
 	n.val.opened = now
 	q.batches.pushBack(n)
 }
@@ -134,7 +141,8 @@ func (q *Queue[E]) shrunk(wasReadyAt, now Time) {
 }
 
 // Take moves the first batch to out if it is ready, and gives its room to the
-// line. It appends to out.Pieces.
+// line. It appends to out.Pieces, and keeps the buffer of out.Entries, which must
+// be empty, for a later batch.
 func (q *Queue[E]) Take(now Time, out *Batch[E]) bool {
 	if q.readyAt() > now {
 		return false
@@ -166,7 +174,13 @@ func (q *Queue[E]) detach(n *node[forming[E]], out *Batch[E]) {
 		out.Tasks = out.Size
 	}
 	q.tasks -= out.Tasks
-	q.spare = n
+	if q.batches.len == 0 { // a queue that may go idle keeps only one
+		q.spare, q.spares = nil, 0
+	}
+	if q.spares < maxSpares {
+		q.spare, n.next = n, q.spare
+		q.spares++
+	}
 }
 
 // Close makes every batch ready, and turns away the waiters of whose work
