@@ -29,9 +29,10 @@ const (
 	tick          = time.Millisecond
 )
 
-// A drawer decodes a script. Any bytes will do, and zeros follow the last.
+// A drawer decodes a script. Any bytes will do.
 type drawer struct {
 	script []byte
+	read   int   // bytes so far; winding down reads the script over again
 	deck   []int // indexes in moves, each as often as it is likely
 	calls  int
 }
@@ -51,8 +52,8 @@ func (d *drawer) between(lo, hi int) int {
 	if len(d.script) == 0 {
 		return lo
 	}
-	b := d.script[0]
-	d.script = d.script[1:]
+	b := d.script[d.read%len(d.script)]
+	d.read++
 	return lo + int(b)%(hi-lo+1)
 }
 
@@ -69,7 +70,7 @@ func (d *drawer) nextCall() int {
 // every callback end. Each must be applied to m before the next is drawn.
 func (d *drawer) steps(m *model) iter.Seq[step] {
 	return func(yield func(step) bool) {
-		for len(d.script) > 0 {
+		for d.read < len(d.script) {
 			draw := moves[oneOf(d, d.deck...)].draw
 			if len(m.openQueues()) == 0 && d.oneIn(2) {
 				draw = (*drawer).addQueue
@@ -91,8 +92,8 @@ func (d *drawer) windDown(m *model) step {
 	if open := m.openQueues(); len(open) > 0 {
 		return shutdown{Call: d.nextCall(), Queue: open[0].id}
 	}
-	if st := d.endSplit(m); st != nil {
-		return st
+	if len(m.splits) > 0 && (len(m.inCallback()) == 0 || d.oneIn(2)) {
+		return d.endSplit(m)
 	}
 	return d.endBatch(m)
 }
@@ -184,7 +185,7 @@ func (d *drawer) shutdown(m *model) step {
 		return nil
 	}
 	st := shutdown{Call: d.nextCall(), Queue: q.id, Limited: !d.oneIn(3)}
-	if len(d.script) < scriptLen/3 && d.oneIn(3) { // little can happen afterwards
+	if d.read > len(d.script)*2/3 && d.oneIn(3) { // little can happen afterwards
 		st.Queue = wholePool
 	}
 	return st
