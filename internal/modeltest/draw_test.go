@@ -16,11 +16,11 @@ var moves = []struct {
 }{
 	{24, (*drawer).submit},
 	{10, (*drawer).endBatch},
-	{12, (*drawer).endSplit},
+	{10, (*drawer).endSplit},
 	{5, (*drawer).cancel},
 	{5, (*drawer).advance},
 	{3, (*drawer).addQueue},
-	{1, (*drawer).shutdown},
+	{2, (*drawer).shutdown},
 }
 
 // Limits are small, so that a short script reaches them.
@@ -42,19 +42,22 @@ type drawer struct {
 func newDrawer(script []byte) *drawer {
 	d := &drawer{script: script}
 	for i, move := range moves {
-		d.deck = append(d.deck, slices.Repeat([]int{i}, move.weight*d.between(1, 3))...)
+		d.deck = append(d.deck, slices.Repeat([]int{i}, move.weight*oneOf(d, 1, 2, 4))...)
 	}
 	return d
 }
 
-// between returns a number from lo to hi, which are less than 256 apart.
+// between returns a number from lo to hi.
 func (d *drawer) between(lo, hi int) int {
 	if len(d.script) == 0 {
 		return lo
 	}
-	b := d.script[d.read%len(d.script)]
-	d.read++
-	return lo + int(b)%(hi-lo+1)
+	n := 0
+	for span := 1; span <= hi-lo; span <<= 8 {
+		n = n<<8 | int(d.script[d.read%len(d.script)])
+		d.read++
+	}
+	return lo + n%(hi-lo+1)
 }
 
 func (d *drawer) oneIn(n int) bool { return d.between(1, n) == n }
@@ -183,6 +186,9 @@ func (d *drawer) shutdown(m *model) step {
 	q := d.queue(m)
 	if q == nil {
 		return nil
+	}
+	if len(m.splits) > 0 && !d.oneIn(4) { // rare otherwise, and delicate
+		q = oneOf(d, m.splits...).call.queue
 	}
 	st := shutdown{Call: d.nextCall(), Queue: q.id, Limited: !d.oneIn(3)}
 	if d.read > len(d.script)*2/3 && d.oneIn(3) { // little can happen afterwards
