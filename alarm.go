@@ -16,8 +16,11 @@ type alarm struct {
 	at   core.Time   // when it will ring, or Never
 	stop func() bool // cancels that, or is nil
 
-	timer *time.Timer // for real time
-	nudge nudge
+	// For real time.
+	timer   *time.Timer
+	nudge   nudge
+	firesAt core.Time     // at, less the lead
+	lead    time.Duration // how late the timer has been of late
 }
 
 func newAlarm(clock Clock, ring func()) alarm {
@@ -47,7 +50,10 @@ func (a *alarm) ringBy(t core.Time) {
 		a.stop = a.clock.At(a.origin.Add(time.Duration(t)), a.ring)
 		return
 	}
-	d := t.Sub(a.now())
+	now := a.now()
+	d := t.Sub(now)
+	d -= min(a.lead, d/4)
+	a.firesAt = now.Add(d)
 	if a.timer == nil {
 		a.timer = time.AfterFunc(d, a.ring)
 		a.stop = a.timer.Stop
@@ -59,8 +65,28 @@ func (a *alarm) ringBy(t core.Time) {
 	}
 }
 
-// rang records that the alarm is no longer set.
-func (a *alarm) rang() { a.at = core.Never }
+// rang records that the alarm is no longer set, and returns the time, which
+// may be up to maxLead ahead, for which it was.
+//
+// Waking an idle processor takes tens of microseconds. The real timer is set
+// early by what that has taken, and awaitLead sits out the little that is left.
+func (a *alarm) rang() core.Time {
+	const maxStep, maxLead = 4 * time.Microsecond, 50 * time.Microsecond
+	at, now := a.at, a.now()
+	a.at = core.Never
+	if a.clock != nil || at == core.Never || now < a.firesAt { // the last two are leftover rings
+		return now
+	}
+	step := (now.Sub(a.firesAt) - a.lead) / 2
+	a.lead = min(a.lead+min(max(step, -maxStep), maxStep), maxLead)
+	return at
+}
+
+// awaitLead spins until the time that rang returned.
+func (a *alarm) awaitLead(t core.Time) {
+	for a.clock == nil && a.now() < t { //nolint:revive // the condition is the work
+	}
+}
 
 func (a *alarm) cancel() {
 	if a.stop != nil {

@@ -11,21 +11,19 @@ import "sync"
 // slice, and after a few tries it waits like any other.
 type mutex struct{ sync.Mutex }
 
-// Lock is for those who hold others up while they wait.
+// How long the first pause is, roughly in cycles.
+const (
+	brief   = 64   // for those who hold others up while they wait
+	patient = 8192 // for producers, whose total speed matters more than who is next
+)
+
 func (m *mutex) Lock() {
 	if !m.TryLock() {
-		m.contend(64)
+		m.contend(brief)
 	}
 }
 
-// lockPatiently is for producers, whose total speed matters more than who is next.
-func (m *mutex) lockPatiently() {
-	if !m.TryLock() {
-		m.contend(8192)
-	}
-}
-
-// contend pauses for the given number of cycles, roughly, and then ever longer.
+// contend pauses for the given time, and then ever longer, until it has the lock.
 func (m *mutex) contend(cycles int) {
 	const maxCycles = 32768
 	for ; cycles <= maxCycles; cycles *= 2 {

@@ -171,7 +171,11 @@ func (p *Pool) retireLocked(s *station) {
 // ring is the alarm's function.
 func (p *Pool) ring() {
 	p.mu.Lock()
-	p.alarm.rang()
+	if at := p.alarm.rang(); at > p.alarm.now() {
+		p.mu.Unlock()
+		p.alarm.awaitLead(at)
+		p.mu.Lock()
+	}
 	p.expireLocked(p.alarm.now())
 	p.unlock()
 }

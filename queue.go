@@ -97,20 +97,42 @@ func (q *Queue[T]) ScheduleWait(ctx context.Context, task T) error {
 	return q.schedule(ctx, task)
 }
 
-// schedule waits for room only if ctx is not nil.
-func (q *Queue[T]) schedule(ctx context.Context, task T) error {
-	size, err := sizeOf(task)
-	if err != nil {
-		q.count(refusedInvalid, 1)
-		return err
+// schedule waits for room only if ctx is not nil. It is the whole way of a task
+// that joins an open batch, where each call would cost a tenth: so guard and
+// mutex.Lock are written out.
+func (q *Queue[T]) schedule(ctx context.Context, task T) (err error) {
+	measured := false
+	defer func() {
+		if !measured {
+			q.count(refusedInvalid, 1)
+			err = newPanicError(recover())
+		}
+	}()
+	size := task.Size()
+	measured = true
+	if size < 1 {
+		return q.refuse(fmt.Errorf("%w: %d", ErrInvalidSize, size), 1)
 	}
 
-	q.mu.lockPatiently()
-	if _, ok, filled := q.tasks.Join(task, size); ok {
-		q.joined(filled)
-		return nil
+	if !q.mu.TryLock() {
+		q.mu.contend(patient)
 	}
+	_, joined, filled := q.tasks.Join(task, size)
+	if !joined {
+		return q.enter(ctx, task, size)
+	}
+	q.accepted++
+	if filled {
+		q.unlock()
+	} else {
+		q.mu.Unlock()
+	}
+	return nil
+}
 
+// enter admits, queues or refuses a task that could not join the last batch. It
+// is called with q.mu held, and releases it.
+func (q *Queue[T]) enter(ctx context.Context, task T, size int) error {
 	verdict := q.tasks.Judge(size)
 	if verdict == core.Fits {
 		eager := q.admitLocked(task, size, q.pool.alarm.now())
@@ -126,22 +148,6 @@ func (q *Queue[T]) schedule(ctx context.Context, task T) error {
 		return q.wait(ctx, task, size)
 	}
 	return q.refuse(verdictError(verdict, size, q.tasks.Options()), 1)
-}
-
-// sizeOf returns the valid size of a task.
-func sizeOf[T Task](task T) (size int, err error) {
-	returned := false // guard, written out: this is a fifth of a Schedule
-	defer func() {
-		if !returned {
-			err = newPanicError(recover())
-		}
-	}()
-	size = task.Size()
-	returned = true
-	if size < 1 {
-		return 0, fmt.Errorf("%w: %d", ErrInvalidSize, size)
-	}
-	return size, nil
 }
 
 // admitLocked adds a task for which there is room. If it returns a split, the

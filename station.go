@@ -91,16 +91,6 @@ func (s *station) unlock() {
 	}
 }
 
-// joined releases s.mu after a task has joined an open batch.
-func (s *station) joined(filled bool) {
-	s.accepted++
-	if filled {
-		s.unlock()
-	} else {
-		s.mu.Unlock()
-	}
-}
-
 // lingering reports whether a free worker should leave the first batch for a
 // moment, although its timeout is 0.
 //

@@ -27,7 +27,12 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, e
 	b.mu.Lock()
 	ticket, joined, filled := b.spans.Join(span[In, Out]{c, 0, 1}, size)
 	if joined {
-		b.joined(filled)
+		b.accepted++
+		if filled {
+			b.unlock()
+		} else {
+			b.mu.Unlock()
+		}
 	} else if err := b.enter(c, b.spans.Judge(size), wait); err != nil {
 		return out, err
 	}

@@ -58,7 +58,8 @@ func (q *Queue[E]) admit(now Time) {
 
 // turnAway clears the line, of all claims or of those that have not begun.
 func (q *Queue[E]) turnAway(all bool) {
-	for n, next := q.line.front, (*node[waiting])(nil); n != nil; n = next {
+	var next *node[waiting]
+	for n := q.line.front; n != nil; n = next {
 		next = n.next
 		if all || !n.val.begun {
 			q.line.remove(n)

@@ -1,5 +1,7 @@
 package core
 
+import "slices"
+
 // A Whole is a task that waits as several pieces, in consecutive batches. The
 // queue keeps placeholders, so the task can be split before or after they leave.
 type Whole[E any] interface {
@@ -92,8 +94,8 @@ func (q *Queue[E]) Undo(r Reservation[E], now Time) {
 
 // findPiece returns the index of the batch's piece of w.
 func (b *forming[E]) findPiece(w Whole[E]) (int, bool) {
-	for i := len(b.marks) - 1; i >= 0; i-- {
-		if b.marks[i].whole == w {
+	for i, m := range slices.Backward(b.marks) {
+		if m.whole == w {
 			return i, true
 		}
 	}
