@@ -1,27 +1,8 @@
 package pipeline
 
 import (
-	"context"
 	"sync/atomic"
 )
-
-// A run is what the chunks of one call share.
-type run struct {
-	ctx     context.Context
-	plan    *plan
-	size    int           // rows a chunk
-	window  int           // chunks in flight
-	workers chan struct{} // a semaphore; nil if it could never fill
-	abort   func(error)   // if not nil, ends ctx at the first failed row
-}
-
-func newRun(ctx context.Context, p *plan, opts *Options, window int) run {
-	r := run{ctx: ctx, plan: p, size: opts.ChunkSize, window: window}
-	if p.rowwise > opts.Workers/window {
-		r.workers = make(chan struct{}, opts.Workers)
-	}
-	return r
-}
 
 // A chunk is consecutive rows on their way through a plan.
 //
@@ -68,7 +49,7 @@ func (c *chunk) start(help bool) {
 		if t := &c.tasks[at]; help && i == len(roots)-1 {
 			t.work()
 		} else {
-			go t.work()
+			c.crew.assign(t)
 		}
 	}
 }
@@ -89,7 +70,7 @@ func (c *chunk) finish(t *task) (next *task) {
 			continue
 		}
 		if next != nil {
-			go next.work()
+			c.crew.assign(next)
 		}
 		next = waiter
 	}
@@ -104,35 +85,6 @@ func (c *chunk) recycle() {
 	p := c.plan
 	c.run = run{}
 	p.idle.Put(c)
-}
-
-// sweep runs a known number of rows. It calls load to fill each chunk and use with
-// each finished one, both in order and on the caller's goroutine. It fails only if
-// ctx ends, and leaves nothing running.
-func (r run) sweep(count int64, load, use func(*chunk)) error {
-	flying := make([]*chunk, 0, 1)
-	defer func() {
-		for _, c := range flying {
-			c.wait()
-		}
-	}()
-	for first := int64(0); r.ctx.Err() == nil; {
-		switch {
-		case first < count && len(flying) < r.window:
-			c := r.newChunk(first, int(min(count-first, int64(r.size))))
-			load(c)
-			first += int64(c.rows)
-			flying = append(flying, c)
-			c.start(int64(c.rows) == count)
-		case len(flying) > 0:
-			c := flying[0]
-			flying = flying[1:]
-			c.deliver(use)
-		default:
-			return nil
-		}
-	}
-	return r.ctx.Err()
 }
 
 // deliver waits for the chunk, and passes it to use unless it was cut short.

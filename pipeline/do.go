@@ -59,11 +59,7 @@ func (g *Graph[In, Out]) serve(ctx context.Context, rows int, load, use func(*ch
 	if g.serving == nil {
 		return ErrNotPrepared
 	}
-	window := g.opts.ChunksInFlight
-	if rows <= g.opts.ChunkSize {
-		window = 1
-	}
-	return newRun(ctx, g.serving, &g.opts, window).sweep(int64(rows), load, use)
+	return run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.ChunksInFlight, helps: true}.sweep(int64(rows), load, use)
 }
 
 func inputColumn[In any](c *chunk) *column[In] { return columnOf[In](c.tasks[inputVertex].column) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"iter"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,6 +49,7 @@ type feed[In any] struct {
 
 // startFeed begins to read source. The caller must end r.ctx and then call stop.
 func startFeed[In any](r run, source iter.Seq[In]) *feed[In] {
+	r.begin(math.MaxInt64)
 	f := &feed[In]{
 		run:     r,
 		started: make(chan *chunk, r.window),
@@ -82,13 +84,13 @@ func (f *feed[In]) read(source iter.Seq[In]) error {
 func (f *feed[In]) attend() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.flushLocked(f.size)
+	f.flushLocked(f.opts.ChunkSize)
 	if f.stopped || f.ctx.Err() != nil {
 		return false
 	}
 	waiting := f.waitingLocked()
 	if waiting == len(f.buf) {
-		grown := make([]In, waiting+min(3*waiting, f.size-waiting))
+		grown := make([]In, waiting+min(3*waiting, f.opts.ChunkSize-waiting))
 		copy(grown, f.buf)
 		f.buf = grown
 	} else if f.taken > 0 {
@@ -197,6 +199,7 @@ func (f *feed[In]) stop() {
 	for len(f.started) > 0 {
 		(<-f.started).wait()
 	}
+	f.end()
 	select {
 	case <-f.exited:
 	case <-time.After(sourceGrace):

@@ -110,8 +110,8 @@ func (p *preparation[In]) runPhase(parent context.Context, ph phase, first, last
 		}
 	}
 
-	r := newRun(ctx, newPlan(p.vertices, p.meters, p.fitted, slices.Concat(targets, ph.keeps), ph.loads), p.opts, p.opts.ChunksInFlight)
-	r.abort = abort
+	plan := newPlan(p.vertices, p.meters, p.fitted, slices.Concat(targets, ph.keeps), ph.loads)
+	r := run{ctx: ctx, plan: plan, opts: p.opts, window: p.opts.ChunksInFlight, abort: abort}
 	use := func(c *chunk) {
 		for _, f := range streamed {
 			f.offer(c)

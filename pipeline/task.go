@@ -57,7 +57,7 @@ func (t *task) work() {
 		} else {
 			t.failAll(err)
 		}
-		go t.work()
+		t.chunk.crew.assign(t)
 	}()
 	for ; t != nil; t = t.chunk.finish(t) {
 		if t.begun || t.begin() {
@@ -113,22 +113,15 @@ func (t *task) mark(row int, err error) bool {
 	return true
 }
 
-// seek moves to the first row from the given one on that has not failed, and
-// returns it. It returns the number of rows if none is left or wanted.
-func (t *task) seek(row int) int {
-	if t.chunk.ctx.Err() != nil {
-		return t.chunk.rows
-	}
-	for row < len(t.errs) && t.errs[row] != nil {
-		row++
-	}
+// enter moves to a row, and reports whether it is to be computed.
+func (t *task) enter(row int) bool {
 	t.row = row
-	return row
+	return (t.errs == nil || t.errs[row] == nil) && !t.chunk.halted.Load()
 }
 
 func (t *task) fail(row int, err error) {
 	c := t.chunk
-	if c.abort != nil {
+	if c.abort != nil && c.ctx.Err() == nil {
 		c.abort(t.step.blame(fmt.Errorf("row %d: %w", c.first+int64(row), err)))
 	}
 	t.mark(row, t.step.blame(err))

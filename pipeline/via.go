@@ -92,11 +92,16 @@ func (v via[A, O]) call(ctx context.Context, rows []A) (results []O, errs []erro
 // scatter spreads a stage's results over the rows that it was given.
 func scatter[O any](t *task, results []O, errs []error) {
 	out := output[O](t)
-	for i, next := t.seek(0), 0; i < len(out); i, next = t.seek(i+1), next+1 {
+	next := 0
+	for i := range out {
+		if !t.enter(i) {
+			continue
+		}
 		if errs != nil && errs[next] != nil {
 			t.fail(i, errs[next])
 		} else {
 			out[i] = results[next]
 		}
+		next++
 	}
 }
