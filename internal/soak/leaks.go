@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"slices"
+	"strings"
 	"time"
-
-	"go.uber.org/goleak"
 )
 
 const (
@@ -22,9 +22,8 @@ const (
 
 // A leakWatch compares the process during and after a run with what it was before.
 type leakWatch struct {
-	existing  goleak.Option
-	fdsBefore int
-	fdsAfter  int
+	goroutines          int
+	fdsBefore, fdsAfter int
 
 	heapBefore, heapAfter uint64
 	heap                  []uint64 // evenly through the run
@@ -35,7 +34,7 @@ func watchLeaks() *leakWatch {
 	if r, w, err := os.Pipe(); err == nil {
 		_, _ = r.Close(), w.Close()
 	}
-	return &leakWatch{existing: goleak.IgnoreCurrent(), fdsBefore: descriptors(), heapBefore: liveHeap()}
+	return &leakWatch{goroutines: runtime.NumGoroutine(), fdsBefore: descriptors(), heapBefore: liveHeap()}
 }
 
 // sampleHeap measures the heap as progress goes from 0 to 1, until ctx ends.
@@ -50,7 +49,7 @@ func (w *leakWatch) sampleHeap(ctx context.Context, progress func() float64) {
 // check is for when every queue has drained.
 func (w *leakWatch) check() error {
 	w.fdsAfter = descriptors() // before a collection closes forgotten files
-	errs := []error{goleak.Find(w.existing)}
+	errs := []error{w.checkGoroutines()}
 	if w.fdsAfter > w.fdsBefore {
 		errs = append(errs, fmt.Errorf("%d descriptors are left", w.fdsAfter-w.fdsBefore))
 	}
@@ -61,6 +60,18 @@ func (w *leakWatch) check() error {
 		errs = append(errs, fmt.Errorf("%d bytes of heap are left", w.heapAfter-w.heapBefore))
 	}
 	return errors.Join(errs...)
+}
+
+// checkGoroutines gives those that have been waited for a while to exit.
+func (w *leakWatch) checkGoroutines() error {
+	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if runtime.NumGoroutine() <= w.goroutines {
+			return nil
+		}
+	}
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+	return fmt.Errorf("%d goroutines are left:\n%s", runtime.NumGoroutine()-w.goroutines, &stacks)
 }
 
 // heapTrend returns the medians of the first and last thirds of the samples.
