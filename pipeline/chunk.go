@@ -1,15 +1,15 @@
 package pipeline
 
 import (
-	"sync/atomic"
+	"sync"
 )
 
 // A chunk is consecutive rows on their way through a plan.
 //
 // No goroutine directs it. Whichever finishes a task goes on with one of the tasks
-// that became ready, and starts a goroutine for each of the others, so a chain
+// that became ready, and gives each of the others to the crew, so a chain
 // needs one goroutine and none ever waits for another task. Each task leads to a
-// sink, and the last sink signals done; nothing touches the chunk after that.
+// sink, so once the sinks are done no goroutine touches the chunk.
 //
 // Once ctx has ended, tasks are cut short and the columns mean nothing.
 type chunk struct {
@@ -17,21 +17,20 @@ type chunk struct {
 	first int64 // index of the first row
 	rows  int
 	tasks []task // like plan.steps
-	sinks atomic.Int32
-	done  chan struct{} // has room for the one send
+	sinks sync.WaitGroup
 }
 
 // newChunk returns a chunk whose given columns are yet to be filled.
 func (r run) newChunk(first int64, rows int) *chunk {
 	c, ok := r.plan.idle.Get().(*chunk)
 	if !ok {
-		c = &chunk{tasks: make([]task, len(r.plan.steps)), done: make(chan struct{}, 1)}
+		c = &chunk{tasks: make([]task, len(r.plan.steps))}
 		for at := range c.tasks {
 			c.tasks[at].init(c, &r.plan.steps[at])
 		}
 	}
 	c.run, c.first, c.rows = r, first, rows
-	c.sinks.Store(r.plan.sinks)
+	c.sinks.Add(r.plan.sinks)
 	return c
 }
 
@@ -42,9 +41,6 @@ func (c *chunk) column(v int) anyColumn { return c.tasks[c.plan.position[v]].col
 // own line of tasks lasts.
 func (c *chunk) start(help bool) {
 	roots := c.plan.roots
-	if len(roots) == 0 {
-		c.done <- struct{}{}
-	}
 	for i, at := range roots {
 		if t := &c.tasks[at]; help && i == len(roots)-1 {
 			t.work()
@@ -55,14 +51,14 @@ func (c *chunk) start(help bool) {
 }
 
 // wait must be called once after start.
-func (c *chunk) wait() { <-c.done }
+func (c *chunk) wait() { c.sinks.Wait() }
 
 // finish makes the tasks that waited only for t ready, and returns one of them for
 // the caller to run, or nil.
 func (c *chunk) finish(t *task) (next *task) {
 	wakes := t.step.wakes
-	if len(wakes) == 0 && c.sinks.Add(-1) == 0 {
-		c.done <- struct{}{}
+	if len(wakes) == 0 {
+		c.sinks.Done()
 	}
 	for _, at := range wakes {
 		waiter := &c.tasks[at]

@@ -75,8 +75,8 @@ func flat(t reflect.Type) bool {
 	}
 }
 
-func (typeOf[T]) checkSpillable() error {
-	if flat(reflect.TypeFor[T]()) {
+func (t typeOf[T]) checkSpillable() error {
+	if t.flat {
 		return nil
 	}
 	if _, err := surveyGob[T](); err != nil {

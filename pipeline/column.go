@@ -7,7 +7,8 @@ import "slices"
 type column[T any] struct {
 	vals []T
 	mask int // -1; or 0 if vals is one value that stands for every row
-	own  []T // storage that is used again; zero beyond its length
+	own  []T // storage that is used again; zero beyond its length, unless T is flat
+	flat bool
 }
 
 // An anyColumn is a *column of any type. Types are erased once a chunk, and never
@@ -28,9 +29,9 @@ type valueType interface {
 	checkSpillable() error
 }
 
-type typeOf[T any] struct{}
+type typeOf[T any] struct{ flat bool }
 
-func (typeOf[T]) newColumn() anyColumn { return &column[T]{mask: -1} }
+func (t typeOf[T]) newColumn() anyColumn { return &column[T]{mask: -1, flat: t.flat} }
 
 // constantColumn returns a column that any number of chunks can share.
 func constantColumn[T any](v T) *column[T] { return &column[T]{vals: []T{v}} }
@@ -44,17 +45,16 @@ func (c *column[T]) constant() bool { return c.mask == 0 }
 
 func (c *column[T]) at(row int) T { return c.vals[row&c.mask] }
 
-// lend makes the column show vals, which it will not change.
+// lend makes the column show vals instead of its own storage.
 func (c *column[T]) lend(vals []T) { c.vals = vals }
 
-// alloc makes the column show its own storage, and returns that. A second call
-// keeps what was written after the first.
+// alloc returns the slice that the column shows, to be written. Unless it has one
+// already, that is its own storage.
 func (c *column[T]) alloc(rows int) []T {
-	if cap(c.own) < rows {
-		c.own = slices.Grow(c.own, rows)
+	if c.vals == nil {
+		c.own = slices.Grow(c.own, rows)[:rows]
+		c.vals = c.own
 	}
-	c.own = c.own[:rows]
-	c.vals = c.own
 	return c.vals
 }
 
@@ -85,8 +85,11 @@ func (c *column[T]) clone(rows int) anyColumn {
 }
 
 func (c *column[T]) reset() {
-	if !c.constant() {
-		clear(c.own)
-		c.vals, c.own = nil, c.own[:0]
+	if c.constant() {
+		return
 	}
+	if !c.flat {
+		clear(c.own)
+	}
+	c.vals, c.own = nil, c.own[:0]
 }

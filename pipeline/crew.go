@@ -48,10 +48,10 @@ func (c *crew) dismiss() {
 // Moving it later costs time for each frame.
 //
 //go:noinline
-func growStack() byte {
+func growStack() {
 	var frame [2500]byte
-	return touch(frame[:])
+	keepFrame(&frame[0])
 }
 
 //go:noinline
-func touch(b []byte) byte { return b[0] }
+func keepFrame(*byte) {}

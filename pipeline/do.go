@@ -35,7 +35,12 @@ func (g *Graph[In, Out]) Do(ctx context.Context, in In) (out Out, err error) {
 func (g *Graph[In, Out]) DoMany(ctx context.Context, in []In) ([]Out, error) {
 	out := make([]Out, len(in))
 	var failures []error
-	load := func(c *chunk) { inputColumn[In](c).lend(in[c.first:][:c.rows]) }
+	load := func(c *chunk) {
+		inputColumn[In](c).lend(in[c.first:][:c.rows])
+		if last := &c.tasks[c.plan.out]; last.step.computed {
+			columnOf[Out](last.column).lend(out[c.first:][:c.rows]) // the copy below is then free
+		}
+	}
 	use := func(c *chunk) {
 		vals, errs := results[Out](c)
 		copy(out[c.first:], vals)

@@ -54,7 +54,7 @@ func TestOptionsLimitWhatRunsAtOnce(t *testing.T) {
 
 func TestGraphsAndDirectCallersShareBatches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBatcher(t, newPool(t, 1), batching.QueueOptions{MaxBatchSize: 4, BatchTimeout: time.Hour},
+		b := newBatcher(t, newPool(t), batching.QueueOptions{MaxBatchSize: 4, BatchTimeout: time.Hour},
 			func(_ context.Context, in []int) ([]int, error) { return slices.Repeat([]int{len(in)}, len(in)), nil })
 		g := staging(t, pipeline.Options{}, b)
 		var wg sync.WaitGroup
@@ -153,11 +153,12 @@ func TestWrappedBatchErrorStillFailsByRow(t *testing.T) {
 
 func TestCrashFailsOnlyItsRows(t *testing.T) {
 	eachCrash(t, func(t *testing.T, crash func()) {
+		t.Helper()
 		odd := func(x int) (int, error) {
 			if x%2 == 1 {
 				crash()
 			}
-			return x, nil
+			return identity(x)
 		}
 		for name, describe := range map[string]func(node) node{
 			"map":      func(in node) node { return pipeline.Map(in, odd) },
@@ -188,6 +189,7 @@ func TestCrashFailsOnlyItsRows(t *testing.T) {
 
 func TestCrashOnTheCallersGoroutineLeavesNothingRunning(t *testing.T) {
 	eachCrash(t, func(t *testing.T, crash func()) {
+		t.Helper()
 		gate := newGate()
 		g := build(t, pipeline.Options{}, func(in node) node {
 			crashing := pipeline.Map(in, func(int) (int, error) { crash(); return 0, nil }).Named("f")
@@ -197,7 +199,7 @@ func TestCrashOnTheCallersGoroutineLeavesNothingRunning(t *testing.T) {
 		go func() {
 			defer close(ended)
 			_, err := g.Do(t.Context(), 0)
-			assertCrashed(t, "f", err)
+			assert.ErrorContains(t, err, `"f": batching: panic: boom`)
 		}()
 		assert.Equal(t, 1, gate.held())
 		select {
@@ -215,7 +217,7 @@ func TestCancellingStopsBetweenRowsAndInStages(t *testing.T) {
 		var rows, downstream atomic.Int64
 		stuck := newGate()
 		defer close(stuck.open)
-		b := newBatcher(t, newPool(t, 1), batching.QueueOptions{}, stuck.DoMany)
+		b := newBatcher(t, newPool(t), batching.QueueOptions{}, stuck.DoMany)
 		g := build(t, pipeline.Options{ChunkSize: 100, ChunksInFlight: 1}, func(in node) node {
 			slow := pipeline.Map(in, func(x int) (int, error) {
 				<-time.After(time.Second)
@@ -249,7 +251,7 @@ func TestEndedContextRunsNothing(t *testing.T) {
 }
 
 func TestGraphInsideABatchCannotDeadlockItsPool(t *testing.T) {
-	pool := newPool(t, 1)
+	pool := newPool(t)
 	g := staging(t, pipeline.Options{}, newBatcher(t, pool, batching.QueueOptions{}, echo))
 	_, err := newBatcher(t, pool, batching.QueueOptions{}, g.DoMany).Do(t.Context(), 1)
 	assert.ErrorIs(t, err, batching.ErrNestedCall)
@@ -266,4 +268,15 @@ func TestAllocationsDoNotGrowWithRows(t *testing.T) {
 		}
 	})
 	assert.Less(t, allocs, float64(len(in))/25)
+}
+
+func TestGraphKeepsNothingThatBelongsToABubble(t *testing.T) {
+	g := mapping(t, pipeline.Options{ChunkSize: 2}, identity)
+	for range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			got, err := g.DoMany(t.Context(), ints(9))
+			require.NoError(t, err)
+			assert.Equal(t, ints(9), got)
+		})
+	}
 }

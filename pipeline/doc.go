@@ -70,7 +70,8 @@
 //   - structs whose fields are all exported, and pointers to them, though a nil
 //     pointer other than in a field is an error of Prepare
 //   - types that implement [encoding.BinaryMarshaler] or [encoding/gob.GobEncoder],
-//     which decide for themselves what is kept
+//     which decide for themselves what is kept: a [time.Time] keeps its instant and
+//     offset, but not its location
 //
 // Interfaces, functions, channels and recursive types cannot.
 //

@@ -31,7 +31,8 @@ func Example() {
 			return counts, nil
 		})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 
 	in := pipeline.Input[string]()

@@ -155,8 +155,8 @@ func (f *feed[In]) startLocked() {
 	f.taken += c.rows
 	f.count += int64(c.rows)
 	f.flying++
-	f.started <- c
 	c.start(false)
+	f.started <- c
 }
 
 // drain passes each finished chunk to use, in order. It returns when ctx or the

@@ -47,8 +47,8 @@ func sum(_ context.Context, rows iter.Seq[int]) (total int, _ error) {
 	return total, nil
 }
 
-func collect[T any](_ context.Context, rows iter.Seq[T]) ([]T, error) {
-	return slices.Collect(rows), nil
+func collect[T any](ctx context.Context, rows iter.Seq[T]) ([]T, error) {
+	return slices.Collect(rows), ctx.Err()
 }
 
 // failAt returns the identity, but for one value.
@@ -72,7 +72,10 @@ func counted(calls *atomic.Int64) func(int) (int, error) {
 // upTo yields 0 to n-1.
 func upTo(n int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for i := 0; i < n && yield(i); i++ { //nolint:revive // the condition does the work
+		for i := range n {
+			if !yield(i) {
+				return
+			}
 		}
 	}
 }
@@ -80,7 +83,10 @@ func upTo(n int) iter.Seq[int] {
 // endless yields 0, 1, 2 and so on, and counts them.
 func endless(read *atomic.Int64) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for yield(int(read.Add(1) - 1)) { //nolint:revive // the condition does the work
+		for {
+			if !yield(int(read.Add(1) - 1)) {
+				return
+			}
 		}
 	}
 }
@@ -125,9 +131,10 @@ func staging(t *testing.T, opts pipeline.Options, s pipeline.Stage[int, int]) *p
 	return build(t, opts, func(in node) node { return pipeline.Via(in, s).Named("stage") })
 }
 
-func newPool(t *testing.T, workers int) *batching.Pool {
+// newPool has only one worker, which must be enough for any graph.
+func newPool(t *testing.T) *batching.Pool {
 	t.Helper()
-	pool, err := batching.NewPool(batching.Options{Workers: workers})
+	pool, err := batching.NewPool(batching.Options{Workers: 1})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, pool.Close()) })
 	return pool

@@ -14,7 +14,7 @@ type NodeInfo struct {
 
 	Calls  int64 // the chunks that it has worked on, or the times that it was fitted
 	Rows   int64 // rows that reached it without an error
-	Failed int64 // rows that it failed
+	Failed int64 // rows that it failed, also because their caller left
 
 	// Time is the summed wall time of the calls, which may overlap. It includes the
 	// wait in a stage's queue, but no wait for a worker or for rows.

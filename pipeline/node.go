@@ -1,6 +1,9 @@
 package pipeline
 
-import "fmt"
+import (
+	"fmt"
+	"reflect"
+)
 
 // A Node stands for one value of type T in every row. Nodes only describe work:
 // [Build] turns them into a [Graph], and reports any mistake made in them. A node
@@ -64,6 +67,6 @@ type node struct {
 }
 
 func newNode[T any](def node) Node[T] {
-	def.values = typeOf[T]{}
+	def.values = typeOf[T]{flat: flat(reflect.TypeFor[T]())}
 	return Node[T]{&def}
 }

@@ -1,6 +1,9 @@
 package pipeline
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 // A plan is the part of a graph that runs on each chunk, in serving or in one
 // phase of Prepare. It does not change once made.
@@ -8,7 +11,7 @@ type plan struct {
 	steps    []step      // each after its inputs
 	position map[int]int // in steps, by vertex
 	roots    []int       // computed steps that wait for no other
-	sinks    int32       // computed steps for which no other waits
+	sinks    int         // computed steps for which no other waits
 	rowwise  int         // computed steps that need a worker
 	out      int         // in serving, the step of the graph's output
 	idle     sync.Pool   // of *chunk
@@ -61,7 +64,7 @@ func newPlan(vertices []vertex, meters []meter, fitted map[*node]anyColumn, targ
 
 // link works out who waits for whom.
 func (p *plan) link() {
-	for at := len(p.steps) - 1; at >= 0; at-- {
+	for at := range slices.Backward(p.steps) {
 		s := &p.steps[at]
 		if !s.computed {
 			continue

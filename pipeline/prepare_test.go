@@ -207,6 +207,7 @@ func TestFailedFitterEndsPrepare(t *testing.T) {
 		err := prepare(t, fit, func(context.Context, iter.Seq[int]) (int, error) { return 0, errBad })
 		assert.Equal(t, &pipeline.NodeError{Node: "fitter", Err: errBad}, err)
 		eachCrash(t, func(t *testing.T, crash func()) {
+			t.Helper()
 			assertCrashed(t, "fitter", prepare(t, fit, func(_ context.Context, rows iter.Seq[int]) (int, error) {
 				for range rows {
 					crash()
@@ -219,6 +220,7 @@ func TestFailedFitterEndsPrepare(t *testing.T) {
 
 func TestCrashEndsPrepare(t *testing.T) {
 	eachCrash(t, func(t *testing.T, crash func()) {
+		t.Helper()
 		_, err := build(t, pipeline.Options{}, twoPhases).Prepare(t.Context(), func(yield func(int) bool) {
 			upTo(3)(yield)
 			crash()

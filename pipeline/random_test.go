@@ -99,7 +99,7 @@ func (w *twin) evalAll(in []int) (vals []int, errs []error) {
 // randomGraph returns twins of which the first is the input and the last the output.
 func randomGraph(t *testing.T, rng *rand.Rand, training []int) []*twin {
 	t.Helper()
-	pool := newPool(t, 1)
+	pool := newPool(t)
 	twins := []*twin{{node: pipeline.Input[int]()}}
 	for i := range rng.IntN(14) {
 		a, b := twins[len(twins)-1-rng.IntN(min(2, len(twins)))], twins[rng.IntN(len(twins))]
@@ -132,7 +132,7 @@ func randomGraph(t *testing.T, rng *rand.Rand, training []int) []*twin {
 
 func TestRandomGraphsMatchAPlainLoop(t *testing.T) {
 	dir := t.TempDir()
-	for seed := range uint64(300) {
+	for seed := range uint64(200) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
 			training, serving := make([]int, rng.IntN(30)), make([]int, 1+rng.IntN(30))

@@ -31,7 +31,7 @@ type (
 )
 
 func (f mapFunc[A, O]) compute(t *task) {
-	a, out := input[A](t, 0), output[O](t)
+	a, out := *input[A](t, 0), output[O](t)
 	for i := t.row; i < len(out); i++ {
 		if t.enter(i) {
 			var err error
@@ -43,7 +43,7 @@ func (f mapFunc[A, O]) compute(t *task) {
 }
 
 func (f joinFunc[A, B, O]) compute(t *task) {
-	a, b, out := input[A](t, 0), input[B](t, 1), output[O](t)
+	a, b, out := *input[A](t, 0), *input[B](t, 1), output[O](t)
 	for i := t.row; i < len(out); i++ {
 		if t.enter(i) {
 			var err error

@@ -16,8 +16,8 @@ type run struct {
 
 	// Set by begin.
 	workers chan struct{} // a semaphore; nil if it could never fill
-	crew    *crew
-	halted  *atomic.Bool // follows ctx, and is cheap enough to ask for each row
+	crew    *crew         // nil for a single chunk
+	halted  *atomic.Bool  // follows ctx, and is cheap enough to ask for each row
 	unwatch func() bool
 }
 

@@ -37,8 +37,8 @@ func (f namedFile) Close() error {
 	return os.Remove(f.Name())
 }
 
-// A fileShelf keeps chunks in one file, as one stream.
-type fileShelf[T any] struct {
+// A fileStore keeps chunks in one file, as one stream.
+type fileStore[T any] struct {
 	dir        string
 	file       spillFile
 	buffer     *bufio.Writer
@@ -46,8 +46,8 @@ type fileShelf[T any] struct {
 	encode     func([]T) error
 }
 
-func newFileShelf[T any](opts *Options) (shelf[T], error) {
-	s := &fileShelf[T]{dir: opts.SpillDir}
+func newFileStore[T any](opts *Options) (store, error) {
+	s := &fileStore[T]{dir: opts.SpillDir}
 	var err error
 	if s.file, err = opts.createSpill(s.dir); err != nil {
 		return nil, s.explain("creating", err)
@@ -62,9 +62,11 @@ func newFileShelf[T any](opts *Options) (shelf[T], error) {
 	return s, nil
 }
 
-func (s *fileShelf[T]) put(vals []T) error { return s.explain("writing", s.encode(vals)) }
+func (s *fileStore[T]) add(c anyColumn, rows int) error {
+	return s.explain("writing", s.encode(columnOf[T](c).view(rows)))
+}
 
-func (s *fileShelf[T]) seal() error {
+func (s *fileStore[T]) seal() error {
 	if s.compressor != nil {
 		if err := s.compressor.Close(); err != nil {
 			return s.explain("writing", err)
@@ -73,7 +75,7 @@ func (s *fileShelf[T]) seal() error {
 	return s.explain("writing", s.buffer.Flush())
 }
 
-func (s *fileShelf[T]) open() storeReader {
+func (s *fileStore[T]) open() storeReader {
 	var r io.Reader = bufio.NewReaderSize(io.NewSectionReader(s.file, 0, math.MaxInt64), spillBuffer)
 	if s.compressor != nil {
 		r = flate.NewReader(r)
@@ -84,9 +86,9 @@ func (s *fileShelf[T]) open() storeReader {
 	}
 }
 
-func (s *fileShelf[T]) discard() { _ = s.file.Close() }
+func (s *fileStore[T]) discard() { _ = s.file.Close() }
 
-func (s *fileShelf[T]) explain(doing string, err error) error {
+func (s *fileStore[T]) explain(doing string, err error) error {
 	if err == nil {
 		return nil
 	}

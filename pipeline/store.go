@@ -1,10 +1,8 @@
 package pipeline
 
-import "slices"
-
-// A store keeps one node's values during Prepare. However they are added, it
-// returns them in chunks of Options.ChunkSize, of which only the last may be short.
+// A store keeps one node's values during Prepare, chunk by chunk.
 type store interface {
+	// add copies the values.
 	add(c anyColumn, rows int) error
 	// seal follows the last add, and comes before the first open.
 	seal() error
@@ -17,27 +15,21 @@ type store interface {
 // A storeReader fills an empty column with the next chunk, which has so many rows.
 type storeReader func(c anyColumn, rows int) error
 
-// A shelf is a store that is given whole chunks, and may not keep the slice.
-type shelf[T any] interface {
-	put([]T) error
-	seal() error
-	open() storeReader
-	discard()
-}
-
+// newStore returns a store that gives the values back in chunks of
+// Options.ChunkSize, of which only the last may be short.
 func (typeOf[T]) newStore(opts *Options) (store, error) {
-	s := &chunker[T]{shelf: &memoryShelf[T]{}, size: opts.ChunkSize}
+	s := &chunker[T]{store: &memoryStore[T]{}, size: opts.ChunkSize}
 	var err error
 	if opts.SpillDir != "" {
-		s.shelf, err = newFileShelf[T](opts)
+		s.store, err = newFileStore[T](opts)
 	}
 	return s, err
 }
 
-// A chunker makes a store of a shelf, so that the short chunks of a slow source do
+// A chunker adds full chunks to a store, so that the short ones of a slow source do
 // not become the batches of every later phase.
 type chunker[T any] struct {
-	shelf[T]
+	store
 	size    int
 	pending []T
 }
@@ -47,35 +39,40 @@ func (s *chunker[T]) add(c anyColumn, rows int) error {
 		n := min(len(vals), s.size-len(s.pending))
 		s.pending, vals = append(s.pending, vals[:n]...), vals[n:]
 		if len(s.pending) == s.size {
-			if err := s.put(s.pending); err != nil {
+			if err := s.flush(); err != nil {
 				return err
 			}
-			s.pending = s.pending[:0]
 		}
 	}
 	return nil
+}
+
+func (s *chunker[T]) flush() error {
+	vals := s.pending
+	s.pending = vals[:0]
+	return s.store.add(&column[T]{vals: vals, mask: -1}, len(vals))
 }
 
 func (s *chunker[T]) seal() error {
 	if len(s.pending) > 0 {
-		if err := s.put(s.pending); err != nil {
+		if err := s.flush(); err != nil {
 			return err
 		}
 	}
 	s.pending = nil
-	return s.shelf.seal()
+	return s.store.seal()
 }
 
-type memoryShelf[T any] struct{ chunks [][]T }
+type memoryStore[T any] struct{ chunks [][]T }
 
-func (s *memoryShelf[T]) put(vals []T) error {
-	s.chunks = append(s.chunks, slices.Clone(vals))
+func (s *memoryStore[T]) add(c anyColumn, rows int) error {
+	s.chunks = append(s.chunks, columnOf[T](c).gather(rows, nil))
 	return nil
 }
 
-func (s *memoryShelf[T]) seal() error { return nil }
+func (s *memoryStore[T]) seal() error { return nil }
 
-func (s *memoryShelf[T]) open() storeReader {
+func (s *memoryStore[T]) open() storeReader {
 	next := 0
 	return func(c anyColumn, _ int) error {
 		columnOf[T](c).lend(s.chunks[next])
@@ -84,4 +81,4 @@ func (s *memoryShelf[T]) open() storeReader {
 	}
 }
 
-func (s *memoryShelf[T]) discard() {}
+func (s *memoryStore[T]) discard() {}

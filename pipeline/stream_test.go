@@ -158,6 +158,7 @@ func TestCancelledStreamEndsWithTheError(t *testing.T) {
 
 func TestCrashedSourceEndsTheStreamAfterItsRows(t *testing.T) {
 	eachCrash(t, func(t *testing.T, crash func()) {
+		t.Helper()
 		g := mapping(t, pipeline.Options{ChunkSize: 2, ChunksInFlight: 1}, identity)
 		vals, errs := unzip(g.Stream(t.Context(), func(yield func(int) bool) {
 			upTo(5)(yield)

@@ -59,11 +59,12 @@ func (t *task) work() {
 		}
 		t.chunk.crew.assign(t)
 	}()
-	for ; t != nil; t = t.chunk.finish(t) {
-		if t.begun || t.begin() {
+	for clock := now(); t != nil; t = t.chunk.finish(t) {
+		if t.begun || t.begin(clock) {
 			t.step.def.compute(t)
+			clock = now()
 			if rows := t.chunk.rows - t.skipped; rows > 0 {
-				t.step.meter.add(int64(rows), int64(t.failed), now()-t.begunAt)
+				t.step.meter.add(int64(rows), int64(t.failed), clock-t.begunAt)
 			}
 		}
 		if t.isWorker {
@@ -74,11 +75,11 @@ func (t *task) work() {
 
 // begin waits for a worker if it needs one, and reports whether the task is still
 // wanted. A worker is held only while a function runs, so it always comes free.
-func (t *task) begin() bool {
+func (t *task) begin(clock time.Duration) bool {
 	c := t.chunk
 	if c.workers != nil && t.step.def.kind.rowwise() {
 		c.workers <- struct{}{}
-		t.isWorker = true
+		t.isWorker, clock = true, now()
 	}
 	if c.ctx.Err() != nil {
 		return false
@@ -88,7 +89,7 @@ func (t *task) begin() bool {
 			t.inherit(errs)
 		}
 	}
-	t.begun, t.begunAt = true, now()
+	t.begun, t.begunAt = true, clock
 	return true
 }
 

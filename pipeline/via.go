@@ -27,8 +27,10 @@ type Stage[In, Out any] interface {
 // stage is called once a chunk, with the rows that have not failed.
 func Via[A, O any](a Node[A], stage Stage[A, O]) Node[O] {
 	v := via[A, O]{stage: stage}
-	switch stage.(type) {
-	case *batching.Batcher[A, O], *Graph[A, O]:
+	switch s := stage.(type) {
+	case *batching.Batcher[A, O]:
+		v.borrows, v.batcher = true, s
+	case *Graph[A, O]:
 		v.borrows = true
 	}
 	s := reflect.ValueOf(stage)
@@ -41,10 +43,18 @@ type via[A, O any] struct {
 	// borrows says that the stage is known to leave its input alone and to give
 	// its results away, so that neither needs a copy.
 	borrows bool
+	batcher *batching.Batcher[A, O] // the stage, if it is one
 }
 
 func (v via[A, O]) compute(t *task) {
 	in := input[A](t, 0)
+	if v.batcher != nil && t.chunk.rows == 1 && t.errs == nil {
+		var err error
+		if output[O](t)[0], err = v.batcher.Do(t.chunk.ctx, in.at(0)); err != nil {
+			t.fail(0, err)
+		}
+		return
+	}
 	rows := in.vals
 	if !v.borrows || t.errs != nil || in.constant() {
 		rows = in.gather(t.chunk.rows, t.errs)
