@@ -26,6 +26,9 @@ linters:
         - fmt.Fprintln
     misspell:
       ignore-rules: [cancelled, cancelling]
+    thelper:
+      test:
+        begin: false # takes the bodies of tests for helpers
     testifylint:
       disable: [require-error]
   exclusions:

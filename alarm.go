@@ -98,5 +98,5 @@ func (a *alarm) cancel() {
 func (a *alarm) release() {
 	a.cancel()
 	a.nudge.close()
-	a.at, a.stop, a.timer = core.Never, nil, nil
+	a.at, a.stop, a.timer, a.lead = core.Never, nil, nil, 0
 }

@@ -3,7 +3,6 @@
 // Under the race detector a sync.Pool drops values at random, so allocations
 // cannot be counted.
 
-//nolint:thelper // the function literals are the bodies of tests
 package batching_test
 
 import (

@@ -105,8 +105,8 @@ func (b *Batcher[In, Out]) Stats() Stats { return b.stats() }
 
 // Close refuses new calls and those that wait for room with [ErrClosed]. It runs
 // all that was admitted, and the rest of each DoMany that has begun, without
-// waiting for timeouts, and returns when that has finished. The error is always
-// nil.
+// waiting for timeouts, and returns when that has finished. It fails only as
+// [Pool.DisableDevice] describes.
 //
 // It may be called more than once. Since it waits for workers, a callback must
 // not call it on its own batcher, nor on another of the pool that still has work.

@@ -25,9 +25,9 @@ type call[In, Out any] struct {
 	mu         sync.Mutex
 	over       bool
 	unanswered int
-	ctx        context.Context
-	batch      *batchContext // with moreBatches, those that have read some of in, and owe results
-	oneIn      [1]In         // these back in and out, except during a DoMany
+	done       <-chan struct{} // the caller may reuse its context once it has left, so that is not kept
+	batch      *batchContext   // with moreBatches, those that have read some of in, and owe results
+	oneIn      [1]In           // these back in and out, except during a DoMany
 	oneOut     [1]Out
 
 	moreBatches []*batchContext
@@ -46,14 +46,14 @@ func (b *Batcher[In, Out]) newCall(ctx context.Context, items int) *call[In, Out
 		c = &call[In, Out]{wake: make(chan struct{}, 1)}
 		c.batcher, c.in, c.out = b, c.oneIn[:], c.oneOut[:]
 	}
-	c.ctx, c.unanswered, c.over = ctx, items, false
+	c.done, c.unanswered, c.over = ctx.Done(), items, false
 	return c
 }
 
 // recycle leaves mu and the batches alone: one that is being aborted may yet look
 // for itself there.
 func (c *call[In, Out]) recycle() {
-	c.ctx, c.oneIn, c.oneOut = nil, [1]In{}, [1]Out{}
+	c.done, c.oneIn, c.oneOut = nil, [1]In{}, [1]Out{}
 	if c.items > 0 || c.errs != nil {
 		c.in, c.out, c.errs = c.oneIn[:], c.oneOut[:], nil
 		c.claim = claim[In, Out]{batcher: c.batcher}
@@ -94,13 +94,13 @@ func (c *call[In, Out]) dismiss(err error, b *batchContext) {
 
 // await waits until the call is over, and reports whether it was answered. If
 // not, the caller must withdraw it.
-func (c *call[In, Out]) await(ctx context.Context) bool {
-	if done := ctx.Done(); done == nil {
+func (c *call[In, Out]) await() bool {
+	if c.done == nil {
 		<-c.wake
 	} else {
 		select {
 		case <-c.wake:
-		case <-done:
+		case <-c.done:
 			if c.leave() {
 				return false
 			}

@@ -80,7 +80,7 @@ func (j *callJob[In, Out]) gather() []In {
 	spans := j.taken.Entries
 	// A loop without locks lets the processor fetch the calls all at once.
 	for i := range spans {
-		if s := &spans[i]; s.call.ctx.Err() != nil {
+		if s := &spans[i]; isClosed(s.call.done) {
 			j.drop(s)
 		}
 	}

@@ -1,6 +1,10 @@
 package batching
 
-import "github.com/batching/batching/internal/core"
+import (
+	"context"
+
+	"github.com/batching/batching/internal/core"
+)
 
 // A claim is the part of a [call] that gets its items into the queue, and out
 // again. A Do that joins an open batch leaves it empty unless it withdraws.
@@ -62,10 +66,10 @@ func (c *call[In, Out]) TurnAway() {
 
 // withdraw takes an unanswered call that is over out of the queue, and returns
 // the caller's error.
-func (c *call[In, Out]) withdraw() error {
+func (c *call[In, Out]) withdraw(ctx context.Context) error {
 	err, ifAdmitted, ifNot := c.dismissal, failed, refusedClosed
 	if err == nil {
-		err, ifAdmitted, ifNot = c.ctx.Err(), abandoned, refusedCancelled
+		err, ifAdmitted, ifNot = ctx.Err(), abandoned, refusedCancelled
 	}
 	b := c.batcher
 	b.mu.Lock()

@@ -1,4 +1,3 @@
-//nolint:thelper // the function literals are the bodies of tests
 package batching_test
 
 import (

@@ -41,6 +41,7 @@ func (r Reason) String() string {
 // BatchInfo describes a batch to its callback.
 type BatchInfo struct {
 	Queue  string // QueueOptions.Name
+	Device string // the path of its device, if the pool has devices
 	Items  int    // tasks, pieces or items
 	Size   int    // their summed sizes
 	Reason Reason
@@ -53,7 +54,7 @@ func BatchInfoFromContext(ctx context.Context) (BatchInfo, bool) {
 	if !ok {
 		return BatchInfo{}, false
 	}
-	return BatchInfo{Queue: c.station.name, Items: c.items, Size: c.size, Reason: c.reason, Wait: c.wait}, true
+	return BatchInfo{Queue: c.station.name, Device: c.device.Path(), Items: c.items, Size: c.size, Reason: c.reason, Wait: c.wait}, true
 }
 
 // nested reports whether ctx belongs to a batch that is running on p.
@@ -70,6 +71,7 @@ type batchKey struct{}
 // waking is made only when Done is first called.
 type batchContext struct {
 	station *station
+	device  *core.Device
 
 	items, size int
 	wait        time.Duration

@@ -28,8 +28,9 @@ var (
 	ErrClosed = errors.New("batching: closed")
 
 	// ErrAborted means that the call was admitted, but that Shutdown ran out of
-	// time before it was answered. Its items may or may not have run.
-	ErrAborted = errors.New("batching: aborted by shutdown")
+	// time before it was answered, or Close found none of its devices in service. Its
+	// items may or may not have run.
+	ErrAborted = errors.New("batching: aborted")
 
 	// ErrNestedCall means that a batch's callback, with the batch's context, made
 	// a call that would wait for a worker of its own pool. If every worker did so,

@@ -138,7 +138,7 @@ func ExampleBatcher_Shutdown() {
 	fmt.Println(<-answer)
 	// Output:
 	// context deadline exceeded
-	// batching: aborted by shutdown
+	// batching: aborted
 }
 
 // A phrase is a task whose size is its length.

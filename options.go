@@ -20,8 +20,16 @@ type Options struct {
 	Name string
 
 	// Workers is the number of batches that can run at once, at most 65,536. For
-	// accelerators, use one each. 0 means GOMAXPROCS.
+	// accelerators, use one each. 0 means GOMAXPROCS or, with Devices, as many as
+	// those have slots for.
 	Workers int
+
+	// Policy decides which queue gets the next free worker. Nil means [RoundRobin].
+	Policy Policy
+
+	// Devices are where batches run, if that matters. Each batch is then placed on
+	// one that has room for it, and finds it in [BatchInfo].
+	Devices []Device
 
 	// Clock is the source of all timing. Nil means real time.
 	Clock Clock
@@ -31,16 +39,26 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// resolve checks o and returns it with the defaults filled in.
-func (o Options) resolve() (Options, error) {
+// resolve checks o, and returns it with the defaults filled in, and its devices.
+func (o Options) resolve() (Options, *core.Devices, error) {
 	if err := core.NotNegative("Options.Workers", o.Workers); err != nil {
-		return o, err
+		return o, nil, err
 	}
 	if o.Workers > maxWorkers {
-		return o, fmt.Errorf("Options.Workers is %d, and must be at most %d", o.Workers, maxWorkers)
+		return o, nil, fmt.Errorf("Options.Workers is %d, and must be at most %d", o.Workers, maxWorkers)
+	}
+	devices, err := core.NewDevices(o.Devices, Device.describe)
+	if err != nil {
+		return o, nil, err
+	}
+	if devices != nil {
+		o.Workers = cmp.Or(o.Workers, devices.Concurrency(maxWorkers))
 	}
 	o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
-	return o, nil
+	if o.Policy == nil {
+		o.Policy = RoundRobin()
+	}
+	return o, devices, nil
 }
 
 // QueueOptions configures a [Queue] or a [Batcher]. The zero value is useful.
@@ -68,6 +86,17 @@ type QueueOptions struct {
 	// keeps a stuck model from taking every worker; 1 serves a model that is not
 	// safe for concurrent use. 0 means no limit.
 	MaxInFlight int
+
+	// Weight is the queue's share or rank under the pool's [Policy]. 0 means 1.
+	Weight int
+
+	// Devices lists the paths of the devices on or below which the queue's batches
+	// may run. If it is empty, they may run on any.
+	Devices []string
+
+	// Needs is what one batch takes of its device, and of each above it, while it
+	// runs. It starts only when all of that is free. See [Device] and [Slots].
+	Needs map[string]int64
 }
 
 // A BatcherOption gives [NewBatcher] a function of the items.

@@ -1,8 +1,11 @@
 package batching
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"runtime/pprof"
 	"slices"
 	"sync"
@@ -23,12 +26,15 @@ import (
 // a pool whose queues are all closed holds no goroutine or descriptor, and can be
 // used again until it is closed itself. Its methods are safe for concurrent use.
 type Pool struct {
-	opts   Options
-	labels context.Context // holds the workers' profile labels
-	faults faultCounters   // of all its queues, which go on counting after they close
+	opts    Options
+	labels  context.Context // holds the workers' profile labels
+	devices *core.Devices   // its shape is fixed; mu guards the rest
+	faults  faultCounters   // of all its queues, which go on counting after they close
 
 	mu       mutex
-	sched    core.Scheduler
+	sched    *core.Scheduler
+	ranker   ranker
+	draining []drainingDevice
 	stations []*station // the queues that are open or draining, by Seat.ID
 	workers  int        // goroutines that have not decided to stop
 	idle     int        // workers waiting on wake
@@ -42,79 +48,16 @@ type Pool struct {
 
 // NewPool returns a pool, or an error that names the option at fault.
 func NewPool(opts Options) (*Pool, error) {
-	opts, err := opts.resolve()
+	opts, devices, err := opts.resolve()
 	if err != nil {
 		return nil, fmt.Errorf("batching: %w", err)
 	}
-	p := &Pool{opts: opts}
+	_, takeTurns := opts.Policy.(roundRobin)
+	p := &Pool{opts: opts, devices: devices, sched: core.NewScheduler(devices, !takeTurns)}
 	p.labels = pprof.WithLabels(context.Background(), pprof.Labels("batching.pool", opts.Name))
 	p.alarm = newAlarm(opts.Clock, p.ring)
 	p.wake.L, p.settled.L = &p.mu, &p.mu
 	return p, nil
-}
-
-// Close closes the pool and its queues, runs all that they admitted, and returns
-// when that has finished. The error is always nil. It may be called more than
-// once, but not from a callback on this pool.
-func (p *Pool) Close() error { return p.Shutdown(context.Background()) }
-
-// Shutdown is [Pool.Close] with a limit. If ctx ends first, it aborts the queues
-// as [Queue.Shutdown] and [Batcher.Shutdown] describe, and returns the error of
-// ctx. Batches may then still be running; a later Close waits for them.
-func (p *Pool) Shutdown(ctx context.Context) error {
-	if p.nested(ctx) {
-		return ErrNestedCall
-	}
-	p.mu.Lock()
-	p.closed = true
-	return p.drain(ctx, slices.Clone(p.stations))
-}
-
-// drain closes queues and waits for them. It is called with p.mu held, so that
-// they close as one, and releases it.
-func (p *Pool) drain(ctx context.Context, stations []*station) error {
-	now := p.alarm.now()
-	for _, s := range stations {
-		s.mu.Lock()
-		s.backlog.Close(now)
-		s.closing = true
-		p.updateLocked(s)
-	}
-	p.unlock()
-
-	for i, s := range stations {
-		if !s.awaitDrained(ctx) {
-			p.abort(stations[i:])
-			return ctx.Err()
-		}
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.stations) == 0 && p.workers > 0 {
-		p.settled.Wait()
-	}
-	return nil
-}
-
-// abort gives up on the unfinished work of closed queues.
-func (p *Pool) abort(stations []*station) {
-	var running []*batchContext
-	p.mu.Lock()
-	for _, s := range stations {
-		s.mu.Lock()
-		s.aborted.Store(true)
-		s.front.abortLocked()
-		for _, w := range s.running {
-			w.job.dismissCallers()
-			running = append(running, w.ctx)
-		}
-		p.updateLocked(s)
-	}
-	p.unlock()
-	for _, ctx := range running {
-		ctx.end(cancelled)
-	}
 }
 
 // add seats a new queue, and starts the workers if it is the only one.
@@ -124,9 +67,11 @@ func (p *Pool) add(s *station) error {
 	if p.closed {
 		return ErrClosed
 	}
+	if err := p.sched.Add(&s.seat, s.backlog.Options()); err != nil {
+		return fmt.Errorf("batching: %w", err)
+	}
 	s.seat.ID = len(p.stations)
 	p.stations = append(p.stations, s)
-	p.sched.Add(&s.seat, s.backlog.Options())
 	for ; p.workers < p.opts.Workers; p.workers++ {
 		go (&worker{pool: p}).work()
 	}
@@ -193,7 +138,7 @@ func (p *Pool) expireLocked(now core.Time) {
 // wakes a worker if there is a batch for one.
 func (p *Pool) unlock() {
 	p.alarm.ringBy(p.sched.WakeAt())
-	wake := p.idle > 0 && !p.waking && p.nextLocked() != nil
+	wake := p.idle > 0 && !p.waking && p.hasWorkLocked()
 	if wake {
 		p.waking = true
 	}
@@ -201,4 +146,17 @@ func (p *Pool) unlock() {
 	if wake {
 		p.wake.Signal()
 	}
+}
+
+// log reports a failure that nobody else receives.
+func (p *Pool) log(msg, queue string, err error) {
+	var ignored error // a logger that panics leaves nobody to tell
+	guard(&ignored, func() error {
+		attrs := []slog.Attr{slog.String("pool", p.opts.Name), slog.String("queue", queue), slog.Any("error", err)}
+		if pe := (*PanicError)(nil); errors.As(err, &pe) {
+			attrs = append(attrs, slog.String("stack", string(pe.Stack)))
+		}
+		cmp.Or(p.opts.Logger, slog.Default()).LogAttrs(context.Background(), slog.LevelError, msg, attrs...)
+		return nil
+	})
 }

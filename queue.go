@@ -178,7 +178,7 @@ func (q *Queue[T]) Stats() Stats { return q.stats() }
 
 // Close refuses new tasks and those that wait for room with [ErrClosed], runs all
 // that were admitted without waiting for timeouts, and returns when that has
-// finished. The error is always nil.
+// finished. It fails only as [Pool.DisableDevice] describes.
 //
 // It may be called more than once. Since it waits for workers, a callback must
 // not call it on its own queue, nor on another of the pool that still has work.

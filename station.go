@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -22,11 +21,13 @@ type station struct {
 	aborted atomic.Bool   // set under both locks
 
 	// Guarded by pool.mu.
-	seat    core.Seat
-	running []*worker // by worker.index
-	runTime time.Duration
-	closing bool
-	retired bool
+	seat      core.Seat
+	running   []*worker // by worker.index
+	runTime   time.Duration
+	closing   bool
+	impatient bool // someone who waits for it to drain has no time limit
+	stranded  bool // see strandLocked
+	retired   bool
 
 	started batchCounters
 	faults  faultCounters
@@ -125,11 +126,7 @@ func (s *station) capacity() int {
 }
 
 func (s *station) shutdown(ctx context.Context) error {
-	if s.pool.nested(ctx) {
-		return ErrNestedCall
-	}
-	s.pool.mu.Lock()
-	return s.pool.drain(ctx, []*station{s})
+	return s.pool.drain(ctx, func() []*station { return []*station{s} })
 }
 
 // awaitDrained waits for the queue to drain or ctx to end, and reports whether
@@ -159,22 +156,7 @@ func verdictError(v core.Verdict, size int, opts *core.QueueOptions) error {
 	}
 }
 
-// log reports a failure that nobody else receives.
-func (s *station) log(msg string, err error) {
-	var ignored error // a logger that panics leaves nobody to tell
-	guard(&ignored, func() error {
-		attrs := []slog.Attr{slog.String("pool", s.pool.opts.Name), slog.String("queue", s.name), slog.Any("error", err)}
-		if pe := (*PanicError)(nil); errors.As(err, &pe) {
-			attrs = append(attrs, slog.String("stack", string(pe.Stack)))
-		}
-		logger := s.pool.opts.Logger
-		if logger == nil {
-			logger = slog.Default()
-		}
-		logger.LogAttrs(context.Background(), slog.LevelError, msg, attrs...)
-		return nil
-	})
-}
+func (s *station) log(msg string, err error) { s.pool.log(msg, s.name, err) }
 
 func isClosed(c <-chan struct{}) bool {
 	select {

@@ -37,12 +37,12 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, e
 		return out, err
 	}
 
-	if !c.await(ctx) {
+	if !c.await() {
 		if joined {
 			c.items = 1
 			c.record(ticket, 1)
 		}
-		return out, c.withdraw()
+		return out, c.withdraw(ctx)
 	}
 	if out = c.oneOut[0]; c.errs != nil {
 		err = c.errs[0]
@@ -78,8 +78,8 @@ func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) ([]Ou
 		if err := b.enter(c, verdict, wait); err != nil {
 			return nil, err
 		}
-		if !c.await(ctx) {
-			return nil, c.withdraw()
+		if !c.await() {
+			return nil, c.withdraw(ctx)
 		}
 		errs = c.errs
 		c.recycle()

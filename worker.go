@@ -26,20 +26,23 @@ type worker struct {
 	pool    *Pool
 	job     job
 	ctx     *batchContext // of the running batch, or nil
+	run     core.Run
 	started core.Time
 	index   int // in station.running
 }
 
 func (w *worker) work() {
 	pprof.SetGoroutineLabels(w.pool.labels)
+	stopped := false
 	defer func() {
-		if w.ctx != nil { // a callback called runtime.Goexit
+		if !stopped { // user code called runtime.Goexit
 			go w.work()
 		}
 	}()
 	for ok := w.ctx != nil || w.exchange(); ok; ok = w.exchange() {
 		w.job.run()
 	}
+	stopped = true
 }
 
 // exchange hands in the finished batch, if any, and waits for the next. It
@@ -54,8 +57,12 @@ func (w *worker) exchange() bool {
 	}
 	for {
 		p.expireLocked(now)
-		if s := p.nextLocked(); s != nil {
-			if w.takeLocked(s, now) {
+		if p.rankLocked() {
+			now = p.alarm.now()
+			p.expireLocked(now)
+		}
+		if s, device := p.nextLocked(); s != nil {
+			if w.takeLocked(s, device, now) {
 				return true
 			}
 			continue
@@ -66,6 +73,9 @@ func (w *worker) exchange() bool {
 			}
 			return false
 		}
+		if p.sched.HasUnranked() && !p.ranker.busy {
+			continue
+		}
 		p.alarm.ringBy(p.sched.WakeAt())
 		p.idle++
 		p.wake.Wait()
@@ -75,28 +85,44 @@ func (w *worker) exchange() bool {
 	}
 }
 
-// nextLocked returns the queue from which a free worker should take a batch.
-func (p *Pool) nextLocked() *station {
-	seat := p.sched.Next()
+// hasWorkLocked reports whether a free worker has anything to do.
+func (p *Pool) hasWorkLocked() bool {
+	if p.sched.HasUnranked() {
+		return !p.ranker.busy
+	}
+	s, _ := p.nextLocked()
+	return s != nil
+}
+
+// nextLocked returns the queue from which a free worker should take a batch, and
+// where that runs.
+func (p *Pool) nextLocked() (*station, *core.Device) {
+	if p.ranker.busy {
+		return nil, nil
+	}
+	seat, device := p.sched.Next()
 	if seat == nil {
-		return nil
+		return nil, nil
 	}
 	s := p.stations[seat.ID]
 	if p.sched.NumReady() == 1 && s.lingering() {
-		return nil
+		return nil, nil
 	}
-	return s
+	return s, device
 }
 
 // takeLocked starts the first batch of s. It returns false if the batch has been
 // withdrawn since the queue last reported.
-func (w *worker) takeLocked(s *station, now core.Time) bool {
+func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool {
 	s.mu.Lock()
 	w.job, w.ctx = s.front.takeLocked(w.job, now)
 	if w.ctx != nil {
-		s.seat.Start()
-		w.started, w.index = now, len(s.running)
+		w.run, w.started, w.index = s.seat.Start(device), now, len(s.running)
 		s.running = append(s.running, w)
+		w.ctx.device = device
+		if s.stranded {
+			w.ctx.end(cancelled)
+		}
 	}
 	w.pool.updateLocked(s)
 	return w.ctx != nil
@@ -110,10 +136,14 @@ func (w *worker) finishLocked(now core.Time) {
 	s.running[last].index = w.index
 	s.running[w.index], s.running[last] = s.running[last], nil
 	s.running = s.running[:last]
-	s.runTime += now.Sub(w.started)
-	if s.seat.Finish() || s.closing {
+	took := now.Sub(w.started)
+	s.runTime += took
+	if s.seat.Finish(w.run, took) || s.closing {
 		s.mu.Lock()
 		w.pool.updateLocked(s)
+	}
+	if len(w.pool.draining) > 0 {
+		w.pool.noteIdleLocked()
 	}
 }
 

@@ -3,6 +3,8 @@ package core
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync/atomic"
 )
 
@@ -74,12 +76,46 @@ func (b *forming[E]) check() error {
 }
 
 func (s *Scheduler) check() error {
-	for _, e := range s.ready {
+	errs, classes := []error{s.timers.check()}, []*class{&s.unplaced}
+	if s.devices != nil {
+		classes = slices.AppendSeq(classes, maps.Values(s.devices.classes))
+	}
+	ready := 0
+	for _, c := range classes {
+		ready += len(c.ready)
+		errs = append(errs, c.check())
+	}
+	if ready != s.numReady {
+		errs = append(errs, fmt.Errorf("%d ready queues are counted as %d", ready, s.numReady))
+	}
+	for _, d := range s.devices.All() {
+		errs = append(errs, d.check())
+	}
+	return errors.Join(errs...)
+}
+
+func (c *class) check() error {
+	for _, e := range c.ready {
 		if seat := e.val; seat.saturated() || seat.running < 0 {
 			return fmt.Errorf("a queue with %d of %d batches running is listed as ready", seat.running, seat.limit)
 		}
 	}
-	return errors.Join(s.ready.check(), s.timers.check())
+	if c.site == nil {
+		return c.ready.check()
+	}
+	if c.place.listed() != (len(c.ready) > 0) || c.place.listed() && c.site.ready.keyOf(&c.place) != c.ready[0].key {
+		return errors.New("a class is not filed by its first seat")
+	}
+	return errors.Join(c.ready.check(), c.site.ready.check())
+}
+
+func (d *Device) check() error {
+	for i, limit := range d.limit {
+		if free := d.free[i]; free < min(limit, 0) || free > limit || d.running == 0 && free != limit {
+			return fmt.Errorf("%s has %d of %d free with %d batches running", d.path, free, limit, d.running)
+		}
+	}
+	return nil
 }
 
 func (h heap[V]) check() error {

@@ -27,6 +27,9 @@ type heapEntry[V any] struct {
 	*member[V]
 }
 
+// keyOf returns the key of a member that is in h.
+func (h heap[V]) keyOf(m *member[V]) key { return h[m.pos-1].key }
+
 // set adds m with the key k, or moves it there.
 func (h *heap[V]) set(m *member[V], k key) {
 	if !m.listed() {

@@ -22,6 +22,9 @@ type QueueOptions struct {
 	MaxEnqueuedBatches int
 	MaxTaskSize        int
 	MaxInFlight        int
+	Weight             int
+	Devices            []string
+	Needs              map[string]int64
 }
 
 // A Shape says how a queue's entries relate to its users' tasks.
@@ -44,11 +47,13 @@ func (o QueueOptions) Resolve(shape Shape) (QueueOptions, error) {
 		NotNegative("QueueOptions.MaxEnqueuedBatches", o.MaxEnqueuedBatches),
 		NotNegative("QueueOptions.MaxTaskSize", o.MaxTaskSize),
 		NotNegative("QueueOptions.MaxInFlight", o.MaxInFlight),
+		NotNegative("QueueOptions.Weight", o.Weight),
 	); err != nil {
 		return o, err
 	}
 	o.MaxBatchSize = cmp.Or(o.MaxBatchSize, defaultBatchSize)
 	o.MaxEnqueuedBatches = cmp.Or(o.MaxEnqueuedBatches, defaultDepth)
+	o.Weight = cmp.Or(o.Weight, 1)
 
 	largest := o.MaxBatchSize
 	if shape == Splittable {

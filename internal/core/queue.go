@@ -17,8 +17,9 @@ type Queue[E any] struct {
 	// told is the latest time at which the scheduler will next look at this
 	// queue, as far as the queue knows. It is Never when the scheduler must hear
 	// of any change, and always when it need hear of none.
-	told  Time
-	stale bool // the scheduler must hear even of a later time
+	told   Time
+	stale  bool // the scheduler must hear even of a later time
+	ranked bool // and of the number of batches
 
 	spare   *node[forming[E]] // the first of the batches kept for reuse
 	spares  int
@@ -109,7 +110,12 @@ func (q *Queue[E]) open(size int, now Time) {
 	}
 	n.val.opened = now
 	q.batches.pushBack(n)
+	q.recounted()
 }
+
+// recounted follows a change in the number of batches, on which the rank of a
+// ready queue may depend.
+func (q *Queue[E]) recounted() { q.stale = q.stale || q.ranked && q.told <= atOnce }
 
 // Withdraw takes a caller's work back: its place in the line, unless w is nil,
 // and those of its entries that still wait. Their room goes to the line.
@@ -168,6 +174,7 @@ func (q *Queue[E]) Take(now Time, out *Batch[E]) bool {
 // detach moves a batch out of the queue.
 func (q *Queue[E]) detach(n *node[forming[E]], out *Batch[E]) {
 	q.batches.remove(n)
+	q.recounted()
 	n.val.moveTo(out)
 	out.Tasks = len(out.Entries)
 	if q.shape == Runs {

@@ -33,7 +33,8 @@ func (q *Queue[E]) Stale() bool {
 
 // Report brings the queue's seat up to date.
 func (q *Queue[E]) Report(s *Seat) {
-	q.told, q.stale = s.update(q.readyAt()), false
+	q.told, q.stale = s.update(q.readyAt(), q.batches.len), false
+	q.ranked = s.account != nil
 	if Checking.Load() {
 		mustHold(q.check(), s.sched.check())
 	}

@@ -1,12 +1,28 @@
 package core
 
-// A Scheduler decides which queue's batch runs next. The zero value is empty.
-// Queues without work are in none of its structures, and cost it nothing.
+import "time"
+
+// A Scheduler decides which queue's batch runs next, and where. Queues without
+// work are in none of its heaps, and cost it nothing.
 type Scheduler struct {
-	ready  heap[*Seat] // by the turn that each had last
-	timers heap[*Seat] // by when to look again
-	turns  uint64
-	now    Time // as last given to Expired
+	unplaced class // the ready seats that need no device
+	numReady int
+	timers   heap[*Seat] // by when to look again
+	turns    uint64
+	now      Time // as last given to Expired
+
+	ranking *ranking // nil for round robin
+	devices *Devices // nil for none
+}
+
+// NewScheduler returns a scheduler for the devices, which may be nil. Ready
+// queues take turns, unless ranked is set: see [Scheduler.Unranked].
+func NewScheduler(devices *Devices, ranked bool) *Scheduler {
+	s := &Scheduler{devices: devices}
+	if ranked {
+		s.ranking = new(ranking)
+	}
+	return s
 }
 
 // A Seat is a queue's place in a [Scheduler].
@@ -15,6 +31,8 @@ type Seat struct {
 	ID int
 
 	sched    *Scheduler
+	class    *class
+	account  *account // nil for round robin
 	ready    member[*Seat]
 	timer    member[*Seat]
 	lastTurn uint64
@@ -22,16 +40,28 @@ type Seat struct {
 	limit    int // on running; 0 for none
 }
 
-// Add gives a queue with the resolved options its seat.
-func (s *Scheduler) Add(seat *Seat, opts *QueueOptions) {
+// Add gives a queue with the resolved options its seat, unless it could run on no
+// device.
+func (s *Scheduler) Add(seat *Seat, opts *QueueOptions) error {
+	c, err := s.devices.join(opts.Devices, opts.Needs)
+	if err != nil {
+		return err
+	}
+	if c == nil {
+		c = &s.unplaced
+	}
 	s.turns++
-	seat.sched, seat.lastTurn, seat.limit = s, s.turns, opts.MaxInFlight
+	seat.sched, seat.class, seat.lastTurn, seat.limit = s, c, s.turns, opts.MaxInFlight
 	seat.ready.val, seat.timer.val = seat, seat
+	if s.ranking != nil {
+		seat.account = &account{state: QueueState{Name: opts.Name, Weight: opts.Weight}}
+	}
+	return nil
 }
 
 // Remove forgets a seat.
 func (s *Scheduler) Remove(seat *Seat) {
-	s.ready.remove(&seat.ready)
+	seat.Unplace()
 	s.timers.remove(&seat.timer)
 }
 
@@ -55,35 +85,54 @@ func (s *Scheduler) WakeAt() Time {
 	return Time(s.timers[0].key.major)
 }
 
-// NumReady returns the number of queues that could start a batch.
-func (s *Scheduler) NumReady() int { return len(s.ready) }
+// NumReady returns the number of queues that have a batch to start.
+func (s *Scheduler) NumReady() int { return s.numReady }
 
-// Next returns the seat whose turn it is, or nil. The driver takes a batch from
-// its queue, calls [Seat.Start] if it got one, and has the queue report.
-func (s *Scheduler) Next() *Seat {
-	if len(s.ready) == 0 {
-		return nil
+// Next returns the seat whose turn it is, or nil, and its device, if it needs one.
+// The driver takes a batch from its queue, calls [Seat.Start] if it got one, and
+// has the queue report.
+func (s *Scheduler) Next() (*Seat, *Device) {
+	switch {
+	case len(s.unplaced.ready) > 0:
+		return s.unplaced.ready[0].val, nil
+	case s.numReady == 0:
+		return nil, nil
+	default:
+		return s.devices.place()
 	}
-	return s.ready[0].val
 }
 
-// Start records that a batch of the seat's queue runs.
-func (seat *Seat) Start() {
-	seat.sched.turns++
-	seat.lastTurn = seat.sched.turns
+// A Run is what a running batch holds.
+type Run struct {
+	Device  *Device // or nil
+	needs   []need
+	charged time.Duration
+}
+
+// Start records that a batch of the seat's queue runs where [Scheduler.Next] said.
+func (seat *Seat) Start(d *Device) Run {
+	s := seat.sched
+	s.turns++
+	seat.lastTurn = s.turns
 	seat.running++
+	run := Run{Device: d, needs: seat.class.needs}
+	d.occupy(run.needs, +1)
+	if seat.account != nil {
+		run.charged = seat.chargeStart(d)
+	}
+	return run
 }
 
 // Finish records the end of a batch, and returns whether the queue must report.
-func (seat *Seat) Finish() bool {
+func (seat *Seat) Finish(run Run, took time.Duration) bool {
 	wasSaturated := seat.saturated()
 	seat.running--
+	run.Device.occupy(run.needs, -1)
+	if seat.account != nil {
+		seat.chargeFinish(run.charged, took)
+	}
 	return wasSaturated
 }
-
-// Running returns the number of the queue's batches that have started and not
-// finished.
-func (seat *Seat) Running() int { return seat.running }
 
 func (seat *Seat) saturated() bool { return seat.limit > 0 && seat.running >= seat.limit }
 
@@ -92,24 +141,53 @@ func (seat *Seat) saturated() bool { return seat.limit > 0 && seat.running >= se
 //
 // A timer is only ever made earlier, and stays when its batch leaves early. A
 // busy queue thus sets one timer each BatchTimeout, instead of one each batch.
-func (seat *Seat) update(readyAt Time) Time {
+func (seat *Seat) update(readyAt Time, waiting int) Time {
 	s := seat.sched
-	if seat.saturated() {
-		s.ready.remove(&seat.ready)
+	switch {
+	case seat.saturated():
+		seat.unlist()
 		return always
+	case readyAt > s.now:
+		seat.unlist()
+		return seat.lookAgainBy(readyAt)
+	case seat.account == nil:
+		seat.list(0)
+	default:
+		seat.askRank(waiting)
 	}
-	if readyAt <= s.now {
-		s.ready.set(&seat.ready, key{minor: seat.lastTurn})
-		return always
-	}
-	s.ready.remove(&seat.ready)
+	return always
+}
+
+// lookAgainBy sets the seat's timer to t or leaves it earlier, and returns it.
+func (seat *Seat) lookAgainBy(t Time) Time {
+	timers := &seat.sched.timers
 	if seat.timer.listed() {
-		if set := Time(s.timers[seat.timer.pos-1].key.major); set <= readyAt {
+		if set := Time(timers.keyOf(&seat.timer).major); set <= t {
 			return set
 		}
 	}
-	if readyAt != Never {
-		s.timers.set(&seat.timer, key{int64(readyAt), seat.lastTurn})
+	if t != Never {
+		timers.set(&seat.timer, key{int64(t), seat.lastTurn})
 	}
-	return readyAt
+	return t
+}
+
+// list files the seat as ready: by rank, and then by the turn that it had last.
+func (seat *Seat) list(rank int64) {
+	if !seat.ready.listed() {
+		seat.sched.numReady++
+	}
+	seat.class.ready.set(&seat.ready, key{rank, seat.lastTurn})
+	seat.class.refile()
+}
+
+func (seat *Seat) unlist() {
+	if seat.account != nil {
+		seat.account.ready = false
+	}
+	if seat.ready.listed() {
+		seat.sched.numReady--
+		seat.class.ready.remove(&seat.ready)
+		seat.class.refile()
+	}
 }

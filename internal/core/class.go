@@ -1,0 +1,180 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+)
+
+// A site is a set of leaves, shared by all the queues that may run on just those.
+type site struct {
+	id      string
+	leaves  []*Device
+	has     []bool       // by Device.index
+	ready   heap[*class] // by their first seats
+	classes int
+	visited uint64 // search.number, when the search last met it
+}
+
+// A class is the queues of one site that have the same needs. If the first of
+// them cannot be placed, none can.
+type class struct {
+	id    string
+	site  *site // nil for seats that need no device
+	needs []need
+	ready heap[*Seat]
+	place member[*class] // in site.ready
+	seats int
+}
+
+// join returns the class for a queue that may run on or below the paths, or nil
+// if there are no devices.
+func (t *Devices) join(paths []string, amounts map[string]int64) (*class, error) {
+	needs, err := t.parseNeeds(amounts)
+	if err != nil {
+		return nil, fmt.Errorf("QueueOptions.Needs: %w", err)
+	}
+	var tops []*Device
+	for _, path := range paths {
+		d, err := t.Find(path)
+		if err != nil {
+			return nil, fmt.Errorf("QueueOptions.Devices: %w", err)
+		}
+		tops = append(tops, d)
+	}
+	if t == nil {
+		return nil, nil
+	}
+	leaves := t.leavesFor(tops, needs)
+	if len(leaves) == 0 {
+		return nil, fmt.Errorf("QueueOptions.Needs is %v, which is over the limits of every device that the queue may use", amounts)
+	}
+
+	s := t.site(leaves)
+	id := fmt.Sprint(s.id, needs)
+	c := t.classes[id]
+	if c == nil {
+		c = &class{id: id, site: s, needs: needs}
+		c.place.val, t.classes[id] = c, c
+		s.classes++
+	}
+	c.seats++
+	return c, nil
+}
+
+func (t *Devices) parseNeeds(amounts map[string]int64) ([]need, error) {
+	if t == nil && len(amounts) > 0 {
+		return nil, errors.New("the pool has no devices")
+	}
+	needs := []need{{slots, 1}}
+	for _, resource := range slices.Sorted(maps.Keys(amounts)) {
+		n := need{slices.Index(t.resources, resource), amounts[resource]}
+		switch err := checkAmount(resource, n.amount); {
+		case n.resource < 0:
+			return nil, fmt.Errorf("no device limits %q; the resources are %q", resource, t.resources)
+		case err != nil:
+			return nil, err
+		case n.resource == slots:
+			needs[0] = n
+		default:
+			needs = append(needs, n)
+		}
+	}
+	return needs, nil
+}
+
+// leavesFor returns the leaves on or below tops, or anywhere if there are none,
+// on which the needs fit when nothing runs.
+func (t *Devices) leavesFor(tops []*Device, needs []need) []*Device {
+	var leaves []*Device
+	for _, leaf := range t.all {
+		allowed, fits := len(tops) == 0, len(leaf.parts) == 0
+		for d := leaf; d != nil && fits; d = d.parent {
+			allowed, fits = allowed || slices.Contains(tops, d), covers(d.limit, needs)
+		}
+		if allowed && fits {
+			leaves = append(leaves, leaf)
+		}
+	}
+	return leaves
+}
+
+// site returns the one site with these leaves.
+func (t *Devices) site(leaves []*Device) *site {
+	var id []byte
+	for _, d := range leaves {
+		id = append(id, byte(d.index>>8), byte(d.index))
+	}
+	if s := t.sites[string(id)]; s != nil {
+		return s
+	}
+	s := &site{id: string(id), leaves: leaves, has: make([]bool, len(t.all))}
+	t.sites[s.id] = s
+	for _, d := range leaves {
+		s.has[d.index], d.sites = true, append(d.sites, s)
+	}
+	return s
+}
+
+// leave undoes join.
+func (t *Devices) leave(c *class) {
+	if c.seats--; c.seats > 0 {
+		return
+	}
+	delete(t.classes, c.id)
+	s := c.site
+	if s.classes--; s.classes > 0 {
+		return
+	}
+	delete(t.sites, s.id)
+	for _, d := range s.leaves {
+		i := slices.Index(d.sites, s)
+		d.sites = slices.Delete(d.sites, i, i+1)
+	}
+}
+
+// refile follows a change of the class's ready seats.
+func (c *class) refile() {
+	switch {
+	case c.site == nil:
+	case len(c.ready) == 0:
+		c.site.ready.remove(&c.place)
+	default:
+		c.site.ready.set(&c.place, c.ready[0].key)
+	}
+}
+
+// floor returns the rank at which a queue that wakes here has no credit on any
+// leaf. Ranks on leaves that share no queue drift apart, so the pool's will not do.
+func (s *site) floor() float64 {
+	floor := math.Inf(-1)
+	for _, d := range s.leaves {
+		floor = max(floor, d.floor)
+	}
+	return floor
+}
+
+// Leaves returns the devices on which the seat's batches can run.
+func (seat *Seat) Leaves() []*Device {
+	if seat.class.site == nil {
+		return nil
+	}
+	return seat.class.site.leaves
+}
+
+// Stranded reports whether the seat needs a device, and has none in service.
+func (seat *Seat) Stranded() bool {
+	return seat.class.site != nil && !slices.ContainsFunc(seat.Leaves(), (*Device).InService)
+}
+
+// Unplace lets the seat's batches start without a device from now on. The queue
+// must report.
+func (seat *Seat) Unplace() {
+	seat.unlist()
+	if s := seat.sched; seat.class != &s.unplaced {
+		s.devices.leave(seat.class)
+		seat.class = &s.unplaced
+	}
+}

@@ -1,0 +1,159 @@
+package core
+
+import "slices"
+
+// maxClaims is the number of waiting classes after which a leaf admits no more
+// until one of them has run. It bounds a search by the number of leaves.
+const maxClaims = 4
+
+// A search is the working memory of Devices.place.
+type search struct {
+	number  uint64
+	open    []openLeaf
+	sites   []*site
+	passed  []*class // taken out of their sites for the search
+	claimed []claimed
+}
+
+// An openLeaf is in service and has a free slot at every level.
+type openLeaf struct {
+	*Device
+	claims int
+}
+
+// A claimed is an amount that a search has set aside.
+type claimed struct {
+	from   *int64
+	amount int64
+}
+
+// place returns the first ready seat, in the order of the policy, whose batch can
+// start now, and where.
+//
+// A seat that is passed over claims its needs on one leaf, so that seats behind
+// it cannot keep taking what it waits for; they can still have what is left there,
+// and every other leaf. Claims last for one search. The next makes them again, on
+// the same leaf, which therefore drains until the batch fits.
+//
+// Only sites that have an open leaf are looked at, and only the first seat of a
+// class, so the cost does not grow with the number of waiting queues.
+func (t *Devices) place() (*Seat, *Device) {
+	s := &t.search
+	s.begin(&t.root)
+	defer s.end()
+	for len(s.open) > 0 {
+		i := s.firstSite()
+		if i < 0 {
+			break
+		}
+		c := s.sites[i].ready[0].val
+		leaf, first := s.choose(c)
+		switch {
+		case leaf != nil:
+			return c.ready[0].val, leaf
+		case first < 0:
+			s.sites = slices.Delete(s.sites, i, i+1)
+		default:
+			s.claim(c, first)
+		}
+	}
+	return nil, nil
+}
+
+func (s *search) begin(root *Device) {
+	s.number++
+	s.findOpen(root)
+	for _, leaf := range s.open {
+		for _, site := range leaf.sites {
+			if len(site.ready) > 0 && site.visited != s.number {
+				site.visited = s.number
+				s.sites = append(s.sites, site)
+			}
+		}
+	}
+}
+
+func (s *search) findOpen(d *Device) {
+	for _, part := range d.parts {
+		switch {
+		case part.out || part.free[slots] == 0:
+		case len(part.parts) == 0:
+			s.open = append(s.open, openLeaf{Device: part})
+		default:
+			s.findOpen(part)
+		}
+	}
+}
+
+// firstSite returns the index of the site whose seat comes first, or -1.
+func (s *search) firstSite() int {
+	first := -1
+	for i, site := range s.sites {
+		if len(site.ready) > 0 && (first < 0 || site.ready[0].key.less(s.sites[first].ready[0].key)) {
+			first = i
+		}
+	}
+	return first
+}
+
+// choose returns the least busy leaf on which the class fits. If there is none,
+// it returns the index of its first open leaf, or -1.
+func (s *search) choose(c *class) (best *Device, first int) {
+	first = -1
+	for i, leaf := range s.open {
+		if !c.site.has[leaf.index] {
+			continue
+		}
+		if first < 0 {
+			first = i
+		}
+		if (best == nil || leaf.running < best.running) && leaf.shortage(c.needs) == nil {
+			if best = leaf.Device; best.running == 0 {
+				break
+			}
+		}
+	}
+	return best, first
+}
+
+// shortage returns the highest device, from d up, that lacks some of the needs.
+func (d *Device) shortage(needs []need) (highest *Device) {
+	for ; d != nil; d = d.parent {
+		if !covers(d.free, needs) {
+			highest = d
+		}
+	}
+	return highest
+}
+
+// claim passes over a class, and sets its needs aside on open leaf i. The claim
+// goes up only as far as something is short: a batch that waits for one device
+// must not keep its neighbour from a slot of their host.
+func (s *search) claim(c *class, i int) {
+	c.site.ready.remove(&c.place)
+	s.passed = append(s.passed, c)
+	leaf := &s.open[i]
+	for d, end := leaf.Device, leaf.shortage(c.needs).parent; d != end; d = d.parent {
+		for _, n := range c.needs {
+			if free := &d.free[n.resource]; *free > 0 {
+				amount := min(*free, n.amount)
+				*free -= amount
+				s.claimed = append(s.claimed, claimed{free, amount})
+			}
+		}
+	}
+	if leaf.claims++; leaf.claims == maxClaims || leaf.free[slots] == 0 {
+		s.open = slices.Delete(s.open, i, i+1)
+	}
+}
+
+// end puts everything back.
+func (s *search) end() {
+	for _, c := range s.claimed {
+		*c.from += c.amount
+	}
+	for _, c := range s.passed {
+		c.refile()
+	}
+	s.open, s.sites, s.passed, s.claimed = s.open[:0], s.sites[:0], s.passed[:0], s.claimed[:0]
+}
