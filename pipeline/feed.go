@@ -68,14 +68,12 @@ func (f *feed[In]) read(source iter.Seq[In]) error {
 	if f.ctx.Err() != nil {
 		return nil
 	}
-	for row := range source {
+	source(func(row In) bool {
 		n := f.filled.Load()
 		f.buf[n] = row
 		f.filled.Store(n + 1)
-		if (int(n+1) == len(f.buf) || !f.watched.Load()) && !f.attend() {
-			break
-		}
-	}
+		return int(n+1) < len(f.buf) && f.watched.Load() || f.attend()
+	})
 	return nil
 }
 

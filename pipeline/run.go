@@ -17,12 +17,19 @@ type run struct {
 	// Set by begin.
 	workers chan struct{} // a semaphore; nil if it could never fill
 	crew    *crew         // nil for a single chunk
-	halted  *atomic.Bool  // follows ctx, and is cheap enough to ask for each row
+	halted  *flag         // follows ctx, and is cheap enough to ask for each row
 	unwatch func() bool
 }
 
 // neverHalted serves runs that cannot be stopped between two rows.
-var neverHalted atomic.Bool
+var neverHalted flag
+
+// A flag has a cache line to itself. Small objects share theirs with the likes of
+// loop counters, which other goroutines write for every row.
+type flag struct {
+	atomic.Bool
+	_ [60]byte
+}
 
 // begin sets up only what a run of so many rows needs.
 func (r *run) begin(rows int64) {
@@ -36,7 +43,7 @@ func (r *run) begin(rows int64) {
 	}
 	r.halted = &neverHalted
 	if rows > 1 && r.ctx.Done() != nil {
-		halted := new(atomic.Bool)
+		halted := new(flag)
 		r.halted, r.unwatch = halted, context.AfterFunc(r.ctx, func() { halted.Store(true) })
 	}
 }

@@ -32,20 +32,28 @@ func (g *Graph[In, Out]) Stream(ctx context.Context, source iter.Seq[In]) iter.S
 
 		wanted := true
 		err := f.drain(func(c *chunk) {
-			vals, errs := results[Out](c)
-			for row, val := range vals {
-				var err error
-				if errs != nil {
-					err = errs[row]
-				}
-				if wanted = yield(val, err); !wanted || ctx.Err() != nil {
-					cancel()
-					return
-				}
+			if wanted = yieldRows(c, yield); !wanted {
+				cancel()
 			}
 		})
 		if wanted && err != nil {
 			yield(zero, err)
 		}
 	}
+}
+
+// yieldRows yields a chunk's results until its context ends. It returns false if
+// yield did.
+func yieldRows[Out any](c *chunk, yield func(Out, error) bool) bool {
+	vals, errs := results[Out](c)
+	for row := 0; row < len(vals) && c.ctx.Err() == nil; row++ {
+		var err error
+		if errs != nil {
+			err = errs[row]
+		}
+		if !yield(vals[row], err) {
+			return false
+		}
+	}
+	return true
 }
