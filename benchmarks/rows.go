@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/batching/batching"
 	"github.com/batching/batching/benchmarks/internal/contest"
 	"github.com/batching/batching/benchmarks/internal/entrant"
 )
@@ -35,8 +36,19 @@ func rows() []contest.Row {
 		idleRestRow(),
 		busyQueuesRow(1),
 		busyQueuesRow(scheduleBatch),
+		dispatchRow("RoundRobin", batching.RoundRobin()),
+		dispatchRow("Weighted", batching.Weighted()),
+		dispatchRow("FairTime", batching.FairTime()),
+		dispatchRow("Ranked", batching.Ranked()),
+		dispatchRow("LongTail", batching.LongTail()),
+		dispatchRow("Randomized", batching.Randomized(1)),
 		splitRow(),
 		doManyRow(),
+		pipelineStreamRow(5000, 5),
+		pipelineStreamRow(64, 2.5),
+		pipelineManyRow(5000),
+		pipelineManyRow(64),
+		pipelineRequestRow(),
 	}
 }
 
