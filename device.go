@@ -55,7 +55,8 @@ func (p *Pool) Devices() []DeviceStats {
 //
 // Close does not wait for a device that may never come back. If a queue has none
 // in service, Close treats its waiting work as a Shutdown does that has run out of
-// time, and returns [ErrAborted]. To wait, use Shutdown with a context that can end.
+// time, and returns [ErrAborted]: Process gets those batches with a cancelled
+// context and no device. To wait, use Shutdown with a context that can end.
 func (p *Pool) DisableDevice(path string) (idle <-chan struct{}, err error) {
 	d, err := p.devices.Find(path)
 	if err != nil {
@@ -63,7 +64,7 @@ func (p *Pool) DisableDevice(path string) (idle <-chan struct{}, err error) {
 	}
 	p.mu.Lock()
 	defer p.unlock()
-	d.SetInService(false)
+	p.sched.SetInService(d, false)
 	for _, s := range slices.Clone(p.stations) {
 		if s.closing {
 			s.mu.Lock()
@@ -80,7 +81,8 @@ func (p *Pool) DisableDevice(path string) (idle <-chan struct{}, err error) {
 	return idle, nil
 }
 
-// EnableDevice undoes [Pool.DisableDevice] for the same path.
+// EnableDevice undoes [Pool.DisableDevice] for the same path. If the channel from
+// that is still open, it is closed when the device is next idle.
 func (p *Pool) EnableDevice(path string) error {
 	d, err := p.devices.Find(path)
 	if err != nil {
@@ -88,7 +90,7 @@ func (p *Pool) EnableDevice(path string) error {
 	}
 	p.mu.Lock()
 	defer p.unlock()
-	d.SetInService(true)
+	p.sched.SetInService(d, true)
 	return nil
 }
 

@@ -11,8 +11,9 @@ import (
 //
 // Rank is called when a queue becomes ready, and while it is, after it has opened,
 // started or finished a batch. A pool makes one call at a time, on a worker and
-// outside its locks, and starts no batch meanwhile, so Rank must be quick. The
-// pool keeps all the state, so one Policy can serve any number of pools.
+// outside its locks, and starts no batch meanwhile, so Rank must be quick, and
+// must not wait for the pool. The pool keeps all the state, so one Policy can serve
+// any number of pools.
 //
 // Any ranks give a valid order. If Rank panics or returns NaN, the queue takes
 // turns with the one that ran last; a pool logs the first panic.
@@ -35,8 +36,9 @@ type QueueState struct {
 	Used    time.Duration
 
 	// Woke says that the queue has been idle, or at its MaxInFlight. Floor is then
-	// the rank of the latest batch to start where the queue runs. A rank below that
-	// would be credit for the pause.
+	// the rank that its rivals have reached: that of the latest batch to start where
+	// it runs. A rank below that would be credit for the pause. When one of its
+	// devices leaves or enters service, a queue wakes with Rank set to Floor.
 	Woke  bool
 	Floor float64
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 )
 
@@ -12,10 +11,14 @@ import (
 type site struct {
 	id      string
 	leaves  []*Device
-	has     []bool       // by Device.index
-	ready   heap[*class] // by their first seats
+	has     []bool        // by Device.index
+	ready   heap[*class]  // by their first seats
+	place   member[*site] // in Devices.ready
+	devices *Devices
 	classes int
+	least   []need // no class needs less
 	visited uint64 // search.number, when the search last met it
+	changes uint64 // how often one of its leaves has left or entered service
 }
 
 // A class is the queues of one site that have the same needs. If the first of
@@ -58,7 +61,7 @@ func (t *Devices) join(paths []string, amounts map[string]int64) (*class, error)
 	if c == nil {
 		c = &class{id: id, site: s, needs: needs}
 		c.place.val, t.classes[id] = c, c
-		s.classes++
+		s.admit(needs)
 	}
 	c.seats++
 	return c, nil
@@ -110,12 +113,27 @@ func (t *Devices) site(leaves []*Device) *site {
 	if s := t.sites[string(id)]; s != nil {
 		return s
 	}
-	s := &site{id: string(id), leaves: leaves, has: make([]bool, len(t.all))}
-	t.sites[s.id] = s
+	s := &site{id: string(id), leaves: leaves, has: make([]bool, len(t.all)), devices: t}
+	s.place.val, t.sites[s.id] = s, s
 	for _, d := range leaves {
 		s.has[d.index], d.sites = true, append(d.sites, s)
 	}
 	return s
+}
+
+// admit counts a new class with these needs.
+func (s *site) admit(needs []need) {
+	if s.classes++; s.classes == 1 {
+		s.least = slices.Clone(needs)
+	}
+	for i, least := range s.least {
+		j := slices.IndexFunc(needs, func(n need) bool { return n.resource == least.resource })
+		if j < 0 {
+			s.least[i].amount = 0
+		} else {
+			s.least[i].amount = min(least.amount, needs[j].amount)
+		}
+	}
 }
 
 // leave undoes join.
@@ -137,21 +155,20 @@ func (t *Devices) leave(c *class) {
 
 // refile follows a change of the class's ready seats.
 func (c *class) refile() {
-	switch {
-	case c.site == nil:
-	case len(c.ready) == 0:
-		c.site.ready.remove(&c.place)
-	default:
-		c.site.ready.set(&c.place, c.ready[0].key)
+	if s := c.site; s != nil {
+		follow(&s.ready, &c.place, c.ready)
+		follow(&s.devices.ready, &s.place, s.ready)
 	}
 }
 
 // floor returns the rank at which a queue that wakes here has no credit on any
 // leaf. Ranks on leaves that share no queue drift apart, so the pool's will not do.
 func (s *site) floor() float64 {
-	floor := math.Inf(-1)
+	floor := s.devices.floor
 	for _, d := range s.leaves {
-		floor = max(floor, d.floor)
+		if d.floor > floor && d.InService() {
+			floor = d.floor
+		}
 	}
 	return floor
 }

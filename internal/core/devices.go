@@ -32,6 +32,8 @@ type Devices struct {
 
 	sites   map[string]*site
 	classes map[string]*class
+	ready   heap[*site] // by their first seats
+	floor   float64     // the rank of the latest batch that was the first of all
 	search  search
 }
 
@@ -48,7 +50,7 @@ type Device struct {
 	// For a leaf.
 	index int     // in Devices.all
 	sites []*site // that include it
-	floor float64 // the rank of the latest batch to start on it
+	floor float64 // the rank of the latest batch to start on it, or while it stood open
 }
 
 // NewDevices builds the tree whose nodes describe describes. It returns nil if
@@ -185,10 +187,21 @@ func (d *Device) Path() string {
 func (d *Device) Running() int { return d.running }
 
 // SetInService says whether batches may start on d and its parts.
-func (d *Device) SetInService(in bool) { d.out = !in }
+func (s *Scheduler) SetInService(d *Device, in bool) {
+	if d.out == !in {
+		return
+	}
+	d.out = !in
+	if s.ranking != nil {
+		s.restartAccounts(d)
+	}
+}
 
 // InService reports whether d and all above it are in service.
 func (d *Device) InService() bool { return d == nil || !d.out && d.parent.InService() }
+
+// within reports whether d is top or below it.
+func (d *Device) within(top *Device) bool { return d != nil && (d == top || d.parent.within(top)) }
 
 // A need is an amount of one resource.
 type need struct {

@@ -54,6 +54,15 @@ func (h *heap[V]) remove(m *member[V]) {
 	}
 }
 
+// follow keeps m in h under the first key of inner, or outside if that is empty.
+func follow[V, W any](h *heap[V], m *member[V], inner heap[W]) {
+	if len(inner) == 0 {
+		h.remove(m)
+	} else {
+		h.set(m, inner[0].key)
+	}
+}
+
 // settle fills the hole at i with e, and restores the order.
 func (h heap[V]) settle(i int, e heapEntry[V]) {
 	for i > 0 && e.key.less(h[(i-1)/2].key) {

@@ -36,11 +36,53 @@ type claimed struct {
 // the same leaf, which therefore drains until the batch fits.
 //
 // Only sites that have an open leaf are looked at, and only the first seat of a
-// class, so the cost does not grow with the number of waiting queues.
+// class, so the cost does not grow with the number of waiting queues. If the first
+// seat of all fits, there is no search.
 func (t *Devices) place() (*Seat, *Device) {
-	s := &t.search
-	s.begin(&t.root)
+	if len(t.ready) == 0 {
+		return nil, nil
+	}
+	c := t.ready[0].val.ready[0].val
+	if leaf := c.leastBusy(); leaf != nil {
+		seat := c.ready[0].val
+		if seat.account != nil {
+			t.floor = seat.account.state.Rank
+		}
+		return seat, leaf
+	}
+	return t.search.run(&t.root)
+}
+
+// leastBusy returns the least busy leaf on which the class can start, or nil.
+func (c *class) leastBusy() (best *Device) {
+	for _, leaf := range c.site.leaves {
+		if leaf.running == 0 && leaf.admits(c.needs) {
+			return leaf
+		}
+	}
+	for _, leaf := range c.site.leaves {
+		if leaf.free[slots] > 0 && (best == nil || leaf.running < best.running) && leaf.admits(c.needs) {
+			best = leaf
+		}
+	}
+	return best
+}
+
+// admits reports whether d and all above it are in service and have the needs free.
+func (d *Device) admits(needs []need) bool {
+	for ; d.parent != nil; d = d.parent {
+		if d.out || !covers(d.free, needs) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *search) run(root *Device) (*Seat, *Device) {
 	defer s.end()
+	if !s.begin(root) {
+		return nil, nil
+	}
 	for len(s.open) > 0 {
 		i := s.firstSite()
 		if i < 0 {
@@ -50,7 +92,11 @@ func (t *Devices) place() (*Seat, *Device) {
 		leaf, first := s.choose(c)
 		switch {
 		case leaf != nil:
-			return c.ready[0].val, leaf
+			seat := c.ready[0].val
+			if seat.account != nil {
+				s.raiseFloors(seat.account.state.Rank)
+			}
+			return seat, leaf
 		case first < 0:
 			s.sites = slices.Delete(s.sites, i, i+1)
 		default:
@@ -60,15 +106,33 @@ func (t *Devices) place() (*Seat, *Device) {
 	return nil, nil
 }
 
-func (s *search) begin(root *Device) {
+// begin finds the open leaves and their ready sites. It returns false if none of
+// those has room for even its smallest class.
+func (s *search) begin(root *Device) (hopeful bool) {
 	s.number++
 	s.findOpen(root)
 	for _, leaf := range s.open {
 		for _, site := range leaf.sites {
-			if len(site.ready) > 0 && site.visited != s.number {
+			if len(site.ready) == 0 {
+				continue
+			}
+			hopeful = hopeful || leaf.admits(site.least)
+			if site.visited != s.number {
 				site.visited = s.number
 				s.sites = append(s.sites, site)
 			}
+		}
+	}
+	return hopeful
+}
+
+// raiseFloors lets the open leaves that no lower rank wants keep up with the batch
+// that starts. A queue that wakes there may be its rival for a worker or a host.
+func (s *search) raiseFloors(rank float64) {
+	for _, leaf := range s.open {
+		wanted := func(c *class) bool { return c.site.has[leaf.index] }
+		if leaf.floor < rank && !slices.ContainsFunc(s.passed, wanted) {
+			leaf.floor = rank
 		}
 	}
 }
@@ -107,7 +171,7 @@ func (s *search) choose(c *class) (best *Device, first int) {
 		if first < 0 {
 			first = i
 		}
-		if (best == nil || leaf.running < best.running) && leaf.shortage(c.needs) == nil {
+		if (best == nil || leaf.running < best.running) && leaf.admits(c.needs) {
 			if best = leaf.Device; best.running == 0 {
 				break
 			}

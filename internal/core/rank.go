@@ -34,6 +34,7 @@ type ranking struct {
 type account struct {
 	state    QueueState
 	estimate time.Duration // of the next batch's running time
+	changes  uint64        // site.changes, when the queue was last ranked
 	ready    bool          // the seat is listed, or will be once it has a rank
 	asked    bool          // the seat is in ranking.unranked
 }
@@ -61,8 +62,11 @@ func (s *Scheduler) Unranked(questions []Question) []Question {
 		r.serial++
 		state := &a.state
 		state.Running, state.Serial, state.Floor = seat.running, r.serial, r.floor
-		if state.Woke && seat.class.site != nil {
-			state.Floor = seat.class.site.floor()
+		if site := seat.class.site; site != nil && a.changes != site.changes {
+			a.changes, state.Floor = site.changes, site.floor()
+			state.Rank, state.Woke = state.Floor, true
+		} else if site != nil && state.Woke {
+			state.Floor = site.floor()
 		}
 		questions = append(questions, Question{seat, *state})
 		state.Started, state.Used, state.Woke = 0, 0, false
@@ -100,6 +104,35 @@ func (seat *Seat) askRank(waiting int) {
 	if !a.asked {
 		a.asked = true
 		seat.sched.ranking.unranked = append(seat.sched.ranking.unranked, seat)
+	}
+}
+
+// restartAccounts has the queues that can run on d start again from the floor,
+// when d leaves or enters service. They then meet other rivals, against whose
+// ranks their own would be a debt or a credit of any size.
+func (s *Scheduler) restartAccounts(d *Device) {
+	sites := map[*site]bool{}
+	for _, leaf := range s.devices.all {
+		if len(leaf.parts) > 0 || !leaf.within(d) {
+			continue
+		}
+		leaf.floor = s.ranking.floor
+		for _, site := range leaf.sites {
+			sites[site] = true
+		}
+	}
+	for site := range sites {
+		site.changes++
+	}
+	for _, site := range s.devices.ready { // in an order that can be repeated
+		if !sites[site.val] {
+			continue
+		}
+		for _, class := range site.val.ready {
+			for _, seat := range class.val.ready {
+				seat.val.askRank(seat.val.account.state.Waiting)
+			}
+		}
 	}
 }
 
