@@ -10,6 +10,9 @@
 // it ends. A step thus has one cause, and its effects do not depend on how
 // goroutines are scheduled.
 //
+// The model has the policies whose order is exact. FairTime, Randomized, and
+// Weighted on devices promise proportions, which the root package's tests measure.
+//
 //	go test ./internal/modeltest                          # the first few hundred seeds
 //	go test ./internal/modeltest -seeds 100000            # more
 //	go test ./internal/modeltest -v -seed 17 -steps       # one, printing each step first
@@ -22,7 +25,7 @@
 //
 //   - An option is a field of poolSpec or queueSpec, drawn in draw_test.go.
 //   - Its rule goes in the model file for that promise: forming batches and room
-//     in model_queue_test.go, whose turn it is in model_pool_test.go, and so on.
+//     in model_queue_test.go, whose turn it is in model_policy_test.go, and so on.
 //   - An operation is a type in steps_test.go and a row of moves.
 //   - Something new to observe is a type in facts_test.go that both sides list.
 //     New fields of Stats and BatchInfo are compared without being asked.

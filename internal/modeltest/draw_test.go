@@ -21,6 +21,7 @@ var moves = []struct {
 	{5, (*drawer).advance},
 	{3, (*drawer).addQueue},
 	{2, (*drawer).shutdown},
+	{2, (*drawer).setService},
 }
 
 // Limits are small, so that a short script reaches them.
@@ -98,10 +99,11 @@ func (d *drawer) windDown(m *model) step {
 	if len(m.splits) > 0 && (len(m.inCallback()) == 0 || d.oneIn(2)) {
 		return d.endSplit(m)
 	}
+	if len(m.inCallback()) == 0 {
+		return enableOne(m)
+	}
 	return d.endBatch(m)
 }
-
-func (d *drawer) poolSpec() poolSpec { return poolSpec{Workers: d.between(1, 3)} }
 
 func (d *drawer) addQueue(m *model) step {
 	if len(m.openQueues()) == maxOpenQueues {
@@ -116,6 +118,10 @@ func (d *drawer) addQueue(m *model) step {
 			MaxEnqueuedBatches: d.between(1, 4),
 			MaxInFlight:        oneOf(d, 0, 0, 1, 2),
 		},
+	}
+	d.share(m, &st.Options)
+	if st.Front == eagerQueue && (len(m.tree) > 0 || m.Policy == longTail || m.Policy == longestFirst) {
+		st.Front = lazyQueue // during an eager Split, a queue's claim and rank may be out of date
 	}
 	if d.oneIn(4) {
 		st.Options.MaxTaskSize = d.between(1, st.Options.MaxBatchSize)
@@ -240,8 +246,9 @@ func (d *drawer) endSplit(m *model) step {
 	if len(m.splits) == 0 {
 		return nil
 	}
-	st := endSplit{Task: oneOf(d, m.splits...).task, How: succeeds}
-	if d.oneIn(3) {
+	s := oneOf(d, m.splits...)
+	st := endSplit{Task: s.task, How: succeeds}
+	if d.oneIn(3) && !racesForDevices(m, s) {
 		st.How = oneOf(d, fails, panics, exits, miscounts, missizes)
 	}
 	return st

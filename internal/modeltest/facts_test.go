@@ -9,7 +9,8 @@ import (
 	"github.com/batching/batching"
 )
 
-// A fact is something that a user can observe: a value of one of the types below.
+// A fact is something that a user can observe: a value of one of the types below,
+// or a batching.DeviceStats.
 type fact any
 
 // Facts that hold now.
@@ -51,6 +52,9 @@ type (
 	}
 
 	logged struct{ Err error }
+
+	// drained is the closing of a channel from DisableDevice.
+	drained struct{ Device string }
 
 	// violated is a broken promise that the system sees for itself. The model never
 	// lists one.

@@ -15,6 +15,7 @@ type batch struct {
 	opened  time.Duration
 
 	started time.Duration // when a worker took it
+	device  string
 	reason  batching.Reason
 	called  bool // its callback has begun
 }
@@ -37,14 +38,19 @@ func (b *batch) items() []item {
 
 func (b *batch) info() batching.BatchInfo {
 	return batching.BatchInfo{
-		Queue: b.queue.Options.Name, Items: len(b.entries), Size: b.size(),
+		Queue: b.queue.Options.Name, Device: b.device, Items: len(b.entries), Size: b.size(),
 		Reason: b.reason, Wait: b.started - b.opened,
 	}
 }
 
 // cancelled reports whether the batch's context has ended.
 func (b *batch) cancelled() bool {
-	return b.queue.aborted || b.queue.Front.isBatcher() && b.deserted()
+	return b.queue.aborted || b.queue.stranded && b.device == "" || b.queue.Front.isBatcher() && b.deserted() && !b.lostACaller()
+}
+
+// lostACaller reports whether a caller was aborted, which does not count as leaving.
+func (b *batch) lostACaller() bool {
+	return slices.ContainsFunc(b.entries, func(e entry) bool { return e.call.aborted })
 }
 
 func (b *batch) deserted() bool {

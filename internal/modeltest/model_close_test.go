@@ -17,28 +17,33 @@ func (m *model) shutdown(st shutdown) {
 	c := &closer{shutdown: st}
 	if st.Queue == wholePool {
 		m.closed = true
-		c.queues = m.queues
+		c.queues = filter(m.queues, func(q *queue) bool { return !q.closed || m.busy(q) })
 	} else {
 		c.queues = []*queue{m.queues[st.Queue]}
 	}
 	m.closers = append(m.closers, c)
 	for _, q := range c.queues {
-		q.closed = true
+		q.closed, q.impatient = true, q.impatient || !st.Limited
 		for _, waiter := range filter(q.line, func(c *call) bool { return !c.begun }) {
 			m.dismiss(waiter, batching.ErrClosed)
 		}
 	}
 }
 
+func (m *model) busy(q *queue) bool { return len(q.batches) > 0 || m.inFlight(q) > 0 }
+
 // closeOne lets a closer return whose queues have nothing left.
 func (m *model) closeOne() bool {
-	busy := func(q *queue) bool { return len(q.batches) > 0 || m.inFlight(q) > 0 }
-	c := find(m.closers, func(c *closer) bool { return !slices.ContainsFunc(c.queues, busy) })
+	c := find(m.closers, func(c *closer) bool { return !slices.ContainsFunc(c.queues, m.busy) })
 	if c == nil {
 		return false
 	}
 	m.closers = without(m.closers, c)
-	m.note(returned{Call: c.Call})
+	end := returned{Call: c.Call}
+	if slices.ContainsFunc(c.queues, func(q *queue) bool { return q.stranded }) {
+		end.Err = batching.ErrAborted
+	}
+	m.note(end)
 	return true
 }
 
@@ -47,12 +52,17 @@ func (m *model) giveUp(c *closer) {
 	m.closers = without(m.closers, c)
 	m.note(returned{Call: c.Call, Err: context.Canceled})
 	for _, q := range c.queues {
-		q.aborted = true
+		q.aborted, q.impatient = true, true
 	}
 	for _, caller := range m.calls {
 		if q := caller.queue; q.aborted && q.Front.isBatcher() {
-			q.stats.Failed += int64(caller.owed)
-			m.dismiss(caller, batching.ErrAborted)
+			m.abortCall(caller)
 		}
 	}
+}
+
+func (m *model) abortCall(c *call) {
+	c.aborted = true
+	c.queue.stats.Failed += int64(c.owed)
+	m.dismiss(c, batching.ErrAborted)
 }

@@ -21,14 +21,26 @@ type model struct {
 	closers  []*closer
 	splits   []*split // that are inside Split
 
+	served float64 // batches by weight, of the queue that last started one
+
+	tree     tree
+	disabled map[string]bool
+	draining []string // one for each channel from DisableDevice that is open
+
 	events []fact
 }
 
-func newModel(spec poolSpec) *model { return &model{poolSpec: spec} }
+func newModel(spec poolSpec) *model {
+	return &model{poolSpec: spec, tree: flatten("", spec.Devices), disabled: map[string]bool{}}
+}
 
 func (m *model) addQueue(spec queueSpec) {
 	if m.closed {
 		m.note(added{batching.ErrClosed})
+		return
+	}
+	if len(m.tree) > 0 && len(m.leavesFor(spec.Options)) == 0 {
+		m.note(added{errMalformed})
 		return
 	}
 	q := &queue{queueSpec: spec, id: len(m.queues)}
@@ -43,34 +55,23 @@ func (m *model) openQueues() []*queue {
 
 // settle applies the first rule that has an effect, for as long as there is one.
 func (m *model) settle() {
-	for m.admitOne() || m.startOne() || m.prepareOne() || m.closeOne() { //nolint:revive // the condition does the work
+	for m.admitOne() || m.strandOne() || m.drainOne() || m.startOne() || m.prepareOne() || m.closeOne() { //nolint:revive // the condition does the work
 	}
 }
 
 // startOne gives a free worker the first batch of the queue whose turn it is.
 func (m *model) startOne() bool {
-	q := m.nextQueue()
+	q, device := m.place(m.contenders())
 	if q == nil || len(m.running) == m.Workers {
 		return false
 	}
 	b := q.batches[0]
 	b.reason, _ = q.ready(m.now)
-	b.started = m.now
+	b.started, b.device = m.now, device
 	q.batches = q.batches[1:]
 	m.running = append(m.running, b)
-	m.rotation = append(without(m.rotation, q), q)
+	m.takeTurn(q)
 	return true
-}
-
-// nextQueue is the policy: round robin.
-func (m *model) nextQueue() *queue {
-	for _, q := range m.rotation {
-		limit := q.Options.MaxInFlight
-		if _, ok := q.ready(m.now); ok && (limit == 0 || m.inFlight(q) < limit) {
-			return q
-		}
-	}
-	return nil
 }
 
 func (m *model) inFlight(q *queue) int {
@@ -81,7 +82,7 @@ func (m *model) note(event fact) { m.events = append(m.events, event) }
 
 // facts lists what holds now, and what has happened since it was last called.
 func (m *model) facts() []fact {
-	facts := m.events
+	facts := slices.Concat(m.events, m.deviceFacts())
 	m.events = nil
 	var total batching.Stats
 	for _, q := range m.queues {

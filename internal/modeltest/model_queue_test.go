@@ -17,6 +17,10 @@ type queue struct {
 	closed  bool
 	aborted bool
 	stats   batching.Stats // the counters only
+
+	served    float64 // batches by weight
+	impatient bool    // it is closed, and not everyone who waits for it has a limit
+	stranded  bool    // so its batches need no device
 }
 
 // An entry is an item in a batch.

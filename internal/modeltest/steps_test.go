@@ -53,6 +53,15 @@ type cancel struct{ Call int }
 func (st cancel) onModel(m *model)   { m.cancel(st.Call) }
 func (st cancel) onSystem(s *system) { s.cancels[st.Call]() }
 
+// setService calls EnableDevice or DisableDevice.
+type setService struct {
+	Device string
+	In     bool
+}
+
+func (st setService) onModel(m *model)   { m.setService(st) }
+func (st setService) onSystem(s *system) { s.setService(st) }
+
 // advance moves the clock.
 type advance struct{ By time.Duration }
 

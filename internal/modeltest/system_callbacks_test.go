@@ -36,6 +36,7 @@ func (s *system) pass(g *gate) (ending, error) {
 	g.ending = make(chan ending)
 	s.mu.Lock()
 	s.gates = append(s.gates, g)
+	s.checkLimitsLocked()
 	s.mu.Unlock()
 	select {
 	case how := <-g.ending:

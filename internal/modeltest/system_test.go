@@ -16,14 +16,16 @@ import (
 type system struct {
 	clock   *batching.FakeClock
 	pool    *batching.Pool
+	tree    tree
 	queues  []realQueue
 	cancels map[int]context.CancelFunc // by call
 
 	abandoned chan struct{} // closed to open all gates for good
 
-	mu     sync.Mutex
-	gates  []*gate
-	events []fact
+	mu      sync.Mutex
+	options map[string]batching.QueueOptions // by name
+	gates   []*gate
+	events  []fact
 }
 
 // A realQueue is a Queue or a Batcher.
@@ -43,12 +45,15 @@ func newSystem(t *testing.T, spec poolSpec) *system {
 	t.Helper()
 	s := &system{
 		clock:     batching.NewFakeClock(),
+		tree:      flatten("", spec.Devices),
+		options:   map[string]batching.QueueOptions{},
 		cancels:   map[int]context.CancelFunc{},
 		abandoned: make(chan struct{}),
 	}
 	var err error
 	s.pool, err = batching.NewPool(batching.Options{
-		Workers: spec.Workers, Clock: s.clock, Logger: slog.New(logHandler{s}),
+		Workers: spec.Workers, Policy: policies[spec.Policy], Devices: spec.Devices,
+		Clock: s.clock, Logger: slog.New(logHandler{s}),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -69,6 +74,9 @@ func (s *system) addQueue(spec queueSpec) {
 	}
 	if err == nil {
 		s.queues = append(s.queues, q)
+		s.mu.Lock()
+		s.options[spec.Options.Name] = spec.Options
+		s.mu.Unlock()
 	}
 	s.note(added{classify(err)})
 }
@@ -162,6 +170,9 @@ func (s *system) facts() []fact {
 	s.events = nil
 	for id, q := range s.queues {
 		facts = append(facts, queueState{id, q.NumEnqueued(), q.Capacity(), q.Stats()})
+	}
+	for _, d := range s.pool.Devices() {
+		facts = append(facts, d)
 	}
 	for _, g := range s.gates {
 		facts = append(facts, g.fact())

@@ -11,6 +11,8 @@ import (
 
 type poolSpec struct {
 	Workers int
+	Policy  policy
+	Devices []batching.Device
 }
 
 type queueSpec struct {
