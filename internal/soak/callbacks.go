@@ -9,10 +9,11 @@ import (
 )
 
 // serve checks a batch, enters it in the account, and takes the time it costs.
-func (l *lane) serve(items []*item) {
+func (l *lane) serve(ctx context.Context, items []*item) {
 	s, size := l.soak, 0
 	running := l.inFlight.Add(1)
 	defer l.inFlight.Add(-1)
+	defer l.holdMemory(ctx)()
 	for _, it := range items {
 		size += it.size
 		it.arrive(&s.faults)
@@ -35,8 +36,8 @@ func (l *lane) serve(items []*item) {
 }
 
 // process is a Handler.Process.
-func (l *lane) process(_ context.Context, b *batching.Batch[*item]) error {
-	l.serve(b.Tasks())
+func (l *lane) process(ctx context.Context, b *batching.Batch[*item]) error {
+	l.serve(ctx, b.Tasks())
 	l.soak.served.taskUnits.Add(int64(b.Size()))
 	fate := b.Tasks()[0].batch
 	err := fate.newErr()
@@ -85,8 +86,8 @@ func (l *lane) fail(task *item, err error) {
 }
 
 // answer is a BatchFunc.
-func (l *lane) answer(_ context.Context, in []*item) ([]*item, error) {
-	l.serve(in)
+func (l *lane) answer(ctx context.Context, in []*item) ([]*item, error) {
+	l.serve(ctx, in)
 	fate := in[0].batch
 	err := fate.newErr()
 	errs := make([]error, len(in))

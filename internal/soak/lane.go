@@ -61,6 +61,8 @@ func (s *soak) openLane(slot int, r *rand.Rand) (*lane, error) {
 		BatchTimeout:       oneOf(r, 0, 100*time.Microsecond, 2*time.Millisecond, 50*time.Millisecond),
 		MaxEnqueuedBatches: 1 + r.IntN(3),
 		MaxInFlight:        r.IntN(3),
+		Weight:             1 + r.IntN(4),
+		Needs:              map[string]int64{memory: r.Int64N(deviceMemory + 1)},
 	}
 	var err error
 	switch l.front {

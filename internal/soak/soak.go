@@ -34,6 +34,7 @@ type soak struct {
 	pool   *batching.Pool
 	lanes  [numLanes]atomic.Pointer[lane]
 	load   load
+	memory [numDevices]atomic.Int64 // that callbacks hold
 	served served
 	faults faults
 
@@ -45,6 +46,7 @@ func run(cfg config, w io.Writer) error {
 	leaks := watchLeaks()
 	pool, err := batching.NewPool(batching.Options{
 		Name: "soak", Workers: numWorkers, Logger: slog.New(slog.DiscardHandler),
+		Policy: batching.FairTime(), Devices: devices(),
 	})
 	if err != nil {
 		return err
@@ -58,6 +60,7 @@ func run(cfg config, w io.Writer) error {
 	ctx, stop := context.WithCancel(context.Background())
 	var helpers sync.WaitGroup
 	helpers.Go(func() { churn.run(ctx) })
+	helpers.Go(func() { s.repair(ctx) })
 	helpers.Go(func() { s.load.regulate(ctx) })
 	helpers.Go(func() { leaks.sampleHeap(ctx, s.progress) })
 	seen := s.callAll()
