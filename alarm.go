@@ -35,7 +35,7 @@ func (a *alarm) now() core.Time {
 	if a.clock == nil {
 		return core.Time(time.Since(a.origin)) // reads one system clock where time.Now reads two
 	}
-	return min(core.Time(a.clock.Now().Sub(a.origin)), core.Never-1)
+	return min(core.Time(a.clock.Now().Sub(a.origin)), core.Last)
 }
 
 // ringBy makes sure that the alarm rings no later than t. Setting it costs a

@@ -1,6 +1,7 @@
 package batching
 
 import (
+	"context"
 	"slices"
 
 	"github.com/batching/batching/internal/core"
@@ -12,10 +13,11 @@ type Batch[T Task] struct {
 	size  int
 }
 
-// Tasks returns the tasks in order of admission.
+// Tasks returns the tasks by falling priority, and then in order of admission.
 func (b *Batch[T]) Tasks() []T { return b.tasks }
 
-// Size returns the sum of the sizes that the tasks had on admission.
+// Size returns the sum of the sizes that the tasks had on admission. How much to
+// pad it by is in [BatchInfo].
 func (b *Batch[T]) Size() int { return b.size }
 
 // A taskJob runs one batch of a [Queue]. Each step is crossed off before it calls
@@ -28,10 +30,11 @@ type taskJob[T Task] struct {
 	resolved  int  // placeholders dealt with
 	dropped   int  // those of failed splits
 	processed bool // Process has been called, or need not be
-	reported  bool // err has been counted
 	err       error
-	tasks     []T // a copy for Fail, since Process may change its own
-	failed    int // those that Fail has been given
+	tasks     []T        // a copy, since Process may change its own
+	halves    *bisection // if err is being isolated
+	reported  bool       // the failures have been counted
+	told      int        // tasks for which Fail has been considered
 }
 
 // A loan is what Process gets and may keep, in one allocation.
@@ -57,8 +60,11 @@ func (q *Queue[T]) abortLocked() {}
 
 func (j *taskJob[T]) dismissCallers() {}
 
+func (j *taskJob[T]) succeeded() bool { return j.err == nil }
+
 func (j *taskJob[T]) reset() {
-	*j = taskJob[T]{taken: core.Batch[T]{Pieces: emptied(j.taken.Pieces)}, tasks: emptied(j.tasks)}
+	taken := core.Batch[T]{Sizes: emptied(j.taken.Sizes), Pieces: emptied(j.taken.Pieces)}
+	*j = taskJob[T]{taken: taken, tasks: emptied(j.tasks)}
 }
 
 func (j *taskJob[T]) run() {
@@ -66,6 +72,9 @@ func (j *taskJob[T]) run() {
 	if !j.processed {
 		j.processed = true
 		j.process()
+	}
+	if j.err != nil && j.queue.isolates {
+		j.isolate()
 	}
 	j.lent.ctx.end(finished)
 	if j.err != nil {
@@ -86,8 +95,8 @@ func (j *taskJob[T]) resolvePieces() {
 			b.Entries[at] = task
 			continue
 		}
-		b.Entries = slices.Delete(b.Entries, at, at+1)
-		b.Size -= p.Size
+		b.Size -= b.Sizes[at]
+		b.Entries, b.Sizes = slices.Delete(b.Entries, at, at+1), slices.Delete(b.Sizes, at, at+1)
 		j.dropped++
 		if p.Index == 0 {
 			j.queue.count(failed, 1)
@@ -101,30 +110,61 @@ func (j *taskJob[T]) process() {
 	if len(b.Entries) == 0 {
 		return
 	}
-	if q.handler.Fail != nil {
+	if q.handler.Fail != nil || q.isolates {
 		j.tasks = append(j.tasks, b.Entries...)
 	}
 	if q.aborted.Load() {
 		ctx.end(cancelled)
 	}
 	j.lent.batch = Batch[T]{b.Entries, b.Size}
-	ctx.begin(len(b.Entries), b.Size, b.Reason, b.Wait)
+	ctx.begin(len(b.Entries), b.Size, b.Sizes, b.Reason, b.Wait)
 	guard(&j.err, func() error { return q.handler.Process(ctx, &j.lent.batch) })
 }
 
-// report passes on the error of Process.
+func (j *taskJob[T]) isolate() {
+	if j.halves == nil {
+		j.halves = newBisection(len(j.tasks), j.err)
+	}
+	j.halves.run(&j.lent.ctx, j.taken.Sizes, func(ctx context.Context, p part, e *extent) error {
+		return j.queue.handler.Process(ctx, &Batch[T]{slices.Clone(j.tasks[p.lo:p.hi]), e.size})
+	})
+}
+
+// errOf returns the error of task i, in a batch that has failed.
+func (j *taskJob[T]) errOf(i int) error {
+	if j.halves != nil {
+		return j.halves.errs[i]
+	}
+	return j.err
+}
+
+// report passes on the errors of Process.
 func (j *taskJob[T]) report() {
 	q := j.queue
 	if !j.reported {
 		j.reported = true
-		q.count(failed, len(j.taken.Entries))
-		if q.handler.Fail == nil {
-			q.log("batching: Process failed", j.err)
+		var last error
+		failures := 0
+		for i := range j.taken.Entries {
+			if err := j.errOf(i); err != nil {
+				last, failures = err, failures+1
+			}
+		}
+		q.count(failed, failures)
+		if q.handler.Fail == nil && last != nil {
+			q.log("batching: Process failed", last)
 		}
 	}
-	for j.failed < len(j.tasks) {
-		j.failed++
-		q.fail(j.tasks[j.failed-1], j.err)
+	j.tellFail()
+}
+
+func (j *taskJob[T]) tellFail() {
+	for j.queue.handler.Fail != nil && j.told < len(j.tasks) {
+		i := j.told
+		j.told++
+		if err := j.errOf(i); err != nil {
+			j.queue.fail(j.tasks[i], err)
+		}
 	}
 }
 

@@ -20,6 +20,9 @@ import (
 // copied before the batch counts as finished, so with a MaxInFlight of 1 it can
 // be used again; what the values point to goes to the callers.
 //
+// With AllowedSizes, in is padded with copies of its first item, for which it must
+// return results too; [BatchInfo] has the real number.
+//
 // The context holds no caller's values. It is cancelled when all the callers have
 // left, when Shutdown gives up, and when the function has returned.
 type BatchFunc[In, Out any] func(ctx context.Context, in []In) ([]Out, error)
@@ -52,12 +55,12 @@ func NewBatcher[In, Out any](p *Pool, opts QueueOptions, fn BatchFunc[In, Out], 
 		}
 		option(&b.item)
 	}
-	shape := core.Runs
+	traits := &core.Traits[span[In, Out]]{Shape: core.Runs, Divide: span[In, Out].divide, MayReject: true}
 	if b.item.size != nil {
-		shape = core.Indivisible
+		traits.Shape = core.Sized
 	}
-	b.lingers = opts.BatchTimeout == 0
-	if err := open(p, &b.station, b, &b.spans, opts, shape); err != nil {
+	b.answers = true
+	if err := open(p, &b.station, b, &b.spans, opts, traits); err != nil {
 		return nil, err
 	}
 	return b, nil
@@ -66,13 +69,15 @@ func NewBatcher[In, Out any](p *Pool, opts QueueOptions, fn BatchFunc[In, Out], 
 // Do runs one item in a batch, and returns its result. If the queue is full it
 // waits for room, in order of arrival.
 func (b *Batcher[In, Out]) Do(ctx context.Context, in In) (Out, error) {
-	return b.do(ctx, in, true)
+	out, _, err := b.do(ctx, in, true)
+	return out, err
 }
 
 // TryDo is like [Batcher.Do], but returns [ErrQueueFull] instead of waiting for
 // room. Servers should prefer it: it keeps the backlog bounded.
 func (b *Batcher[In, Out]) TryDo(ctx context.Context, in In) (Out, error) {
-	return b.do(ctx, in, false)
+	out, _, err := b.do(ctx, in, false)
+	return out, err
 }
 
 // DoMany runs any number of items, and returns their results in order. It waits
@@ -84,14 +89,16 @@ func (b *Batcher[In, Out]) TryDo(ctx context.Context, in In) (Out, error) {
 // as a whole, as with [ErrClosed], [ErrAborted] or the error of ctx, it returns
 // no results.
 func (b *Batcher[In, Out]) DoMany(ctx context.Context, in []In) ([]Out, error) {
-	return b.doMany(ctx, in, true)
+	out, _, err := b.doMany(ctx, in, true)
+	return out, err
 }
 
 // TryDoMany is like [Batcher.DoMany], but admits all the items at once or none.
 // It returns [ErrQueueFull] if they do not fit now, [ErrTaskTooLarge] if they
 // never could, and the error of the first item whose size is refused.
 func (b *Batcher[In, Out]) TryDoMany(ctx context.Context, in []In) ([]Out, error) {
-	return b.doMany(ctx, in, false)
+	out, _, err := b.doMany(ctx, in, false)
+	return out, err
 }
 
 // NumEnqueued returns the number of items not yet on a worker.

@@ -13,6 +13,10 @@ type span[In, Out any] struct {
 	lo, hi int
 }
 
+func (s span[In, Out]) divide(n int) (head, tail span[In, Out]) {
+	return span[In, Out]{s.call, s.lo, s.lo + n}, span[In, Out]{s.call, s.lo + n, s.hi}
+}
+
 // A call is one caller of a [Batcher], from admission until it returns.
 //
 // Whoever sets over decides how the call ends, and wakes the caller unless it is
@@ -24,6 +28,7 @@ type span[In, Out any] struct {
 type call[In, Out any] struct {
 	mu         sync.Mutex
 	over       bool
+	counted    bool // in station.answered
 	unanswered int
 	done       <-chan struct{} // the caller may reuse its context once it has left, so that is not kept
 	batch      *batchContext   // with moreBatches, those that have read some of in, and owe results
@@ -81,6 +86,29 @@ func (c *call[In, Out]) detachLocked(b *batchContext) {
 	}
 }
 
+// failLocked gives item i an error.
+func (c *call[In, Out]) failLocked(i int, err error) {
+	if c.errs == nil {
+		c.errs = make([]error, len(c.in))
+	}
+	c.errs[i] = err
+}
+
+// settle records that n items have their outcome, and releases c.mu. If those
+// were the last, it wakes the caller, after which c is not to be touched.
+func (c *call[In, Out]) settle(n int, counted bool) (woke bool) {
+	if !c.over {
+		c.unanswered -= n
+		woke = c.unanswered == 0
+		c.over, c.counted = woke, counted
+	}
+	c.mu.Unlock()
+	if woke {
+		c.wake <- struct{}{}
+	}
+	return woke
+}
+
 // dismiss ends the call with err, unless it is over or, if b is not nil, not
 // attached to b.
 func (c *call[In, Out]) dismiss(err error, b *batchContext) {
@@ -110,7 +138,7 @@ func (c *call[In, Out]) await() bool {
 	if c.dismissal != nil {
 		return false
 	}
-	if c.batcher.lingers {
+	if c.counted {
 		c.batcher.resumed(1)
 	}
 	return true

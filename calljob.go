@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/batching/batching/internal/core"
 )
@@ -13,15 +14,24 @@ import (
 type callJob[In, Out any] struct {
 	batcher *Batcher[In, Out]
 	ctx     *batchContext
-	taken   core.Batch[span[In, Out]] // a span that gather dropped is empty
+	taken   core.Batch[span[In, Out]] // a span that gather dropped is empty; Sizes is then by item
 
 	attached  int // calls that gather found still waiting
 	gathered  bool
 	scattered bool
 
+	outcome outcome[Out]
+	err     error // for all items, instead of the outcome
+
+	// With IsolateFailures.
+	in     []In // a copy, since the function may change its own
+	halves *bisection
+}
+
+// An outcome is what a BatchFunc has returned for each item.
+type outcome[Out any] struct {
 	out  []Out
-	errs []error // by item; or
-	err  error   // for all items
+	errs []error // nil if none failed
 }
 
 func (b *Batcher[In, Out]) takeLocked(spare job, now core.Time) (job, *batchContext) {
@@ -49,8 +59,11 @@ func (j *callJob[In, Out]) dismissCallers() {
 	}
 }
 
+func (j *callJob[In, Out]) succeeded() bool { return j.err == nil && j.halves == nil }
+
 func (j *callJob[In, Out]) reset() {
-	*j = callJob[In, Out]{taken: core.Batch[span[In, Out]]{Entries: emptied(j.taken.Entries)}}
+	taken := core.Batch[span[In, Out]]{Entries: emptied(j.taken.Entries), Sizes: emptied(j.taken.Sizes)}
+	*j = callJob[In, Out]{taken: taken, in: emptied(j.in)}
 }
 
 func (j *callJob[In, Out]) run() {
@@ -62,35 +75,47 @@ func (j *callJob[In, Out]) run() {
 			j.dismissCallers()
 			return
 		}
-		j.ctx.begin(len(in), j.taken.Size, j.taken.Reason, j.taken.Wait)
-		guard(&j.err, func() error { return j.invoke(in) })
+		if b.isolates {
+			j.in = append(j.in, in...)
+		}
+		j.ctx.begin(len(in), j.taken.Size, j.taken.Sizes, j.taken.Reason, j.taken.Wait)
+		guard(&j.err, func() (err error) {
+			j.outcome, err = b.invoke(j.ctx, in, j.ctx.paddedItems)
+			return err
+		})
 	}
 	if j.scattered {
 		return
 	}
+	if b.isolates && !j.succeeded() {
+		j.isolate()
+	}
 	j.scattered = true
 	j.ctx.end(finished)
-	if heard := j.scatter(); !heard && j.err != nil {
-		b.logUnheard(j.err)
+	if heard := j.scatter(); !heard && j.err != nil && !errors.Is(j.err, context.Canceled) {
+		b.log("batching: BatchFunc failed after its callers left", j.err)
 	}
 }
 
 // gather copies out the inputs of the callers who still want them.
 func (j *callJob[In, Out]) gather() []In {
-	spans := j.taken.Entries
+	b := &j.taken
 	// A loop without locks lets the processor fetch the calls all at once.
-	for i := range spans {
-		if s := &spans[i]; isClosed(s.call.done) {
-			j.drop(s)
+	for i := range b.Entries {
+		if s := &b.Entries[i]; isClosed(s.call.done) {
+			s.hi = s.lo
 		}
 	}
-	in := make([]In, 0, j.taken.Tasks)
-	for i := range spans {
-		s := &spans[i]
+	var in []In
+	if len(b.Entries) > 1 { // for one, append allocates without clearing first
+		in = make([]In, 0, b.Tasks)
+	}
+	for i := range b.Entries {
+		s := &b.Entries[i]
 		c := s.call
 		c.mu.Lock()
 		if c.over {
-			j.drop(s)
+			s.hi = s.lo
 		} else if s.lo < s.hi {
 			if !c.attachedLocked(j.ctx) {
 				c.attachLocked(j.ctx)
@@ -100,51 +125,81 @@ func (j *callJob[In, Out]) gather() []In {
 		}
 		c.mu.Unlock()
 	}
+
+	if j.batcher.item.size == nil || len(b.Sizes) == 0 {
+		b.Size, b.Sizes = len(in), b.Sizes[:0]
+	} else if len(in) < b.Tasks {
+		sizes := b.Sizes[:0]
+		for i, size := range b.Sizes {
+			if s := &b.Entries[i]; s.lo < s.hi {
+				sizes = append(sizes, size)
+			} else {
+				b.Size -= size
+			}
+		}
+		b.Sizes = sizes
+	}
 	return in
 }
 
-// drop empties a span.
-func (j *callJob[In, Out]) drop(s *span[In, Out]) {
-	size := s.hi - s.lo
-	if size > 0 && s.call.sizes != nil {
-		size = s.call.sizes[s.lo]
+// invoke pads in to n items, calls the function and checks what it returns. The
+// error is for all items.
+func (b *Batcher[In, Out]) invoke(ctx context.Context, in []In, n int) (o outcome[Out], err error) {
+	items := len(in)
+	for in = slices.Grow(in, n-items); len(in) < n; {
+		in = append(in, in[0])
 	}
-	j.taken.Size -= size
-	s.hi = s.lo
-}
-
-// invoke calls the function and checks what it returns. The error is for all
-// items.
-func (j *callJob[In, Out]) invoke(in []In) error {
-	out, err := j.batcher.fn(j.ctx, in)
+	out, err := b.fn(ctx, in)
 	if err != nil {
 		var perItem *BatchError
 		switch {
 		case !errors.As(err, &perItem):
-			return err
+			return o, err
 		case perItem == nil: // a nil pointer in a non-nil error
-		case len(perItem.Errs) != len(in):
-			return fmt.Errorf("batching: BatchFunc returned a BatchError with %d entries for %d inputs: %s",
-				len(perItem.Errs), len(in), err.Error())
+		case len(perItem.Errs) != n:
+			return o, fmt.Errorf("batching: BatchFunc returned a BatchError with %d entries for %d inputs: %s",
+				len(perItem.Errs), n, err.Error())
 		default:
-			j.errs = perItem.Errs
+			o.errs = perItem.Errs[:items]
 		}
 	}
 	switch {
-	case len(out) == len(in):
-		j.out = out
-		return nil
-	case j.errs != nil:
-		return fmt.Errorf("batching: BatchFunc returned %d results for %d inputs, with: %s", len(out), len(in), err.Error())
+	case len(out) == n:
+		o.out = out[:items]
+		return o, nil
+	case o.errs != nil:
+		return o, fmt.Errorf("batching: BatchFunc returned %d results for %d inputs, with: %s", len(out), n, err.Error())
 	default:
-		return fmt.Errorf("batching: BatchFunc returned %d results for %d inputs", len(out), len(in))
+		return o, fmt.Errorf("batching: BatchFunc returned %d results for %d inputs", len(out), n)
+	}
+}
+
+// isolate replaces the error of the whole batch with the outcomes of its parts.
+func (j *callJob[In, Out]) isolate() {
+	all := &j.outcome
+	if n := len(j.in); j.halves == nil {
+		j.halves, *all = newBisection(n, j.err), outcome[Out]{make([]Out, n), make([]error, n)}
+	}
+	j.halves.run(j.ctx, j.taken.Sizes, func(ctx context.Context, p part, e *extent) error {
+		o, err := j.batcher.invoke(ctx, slices.Clone(j.in[p.lo:p.hi]), e.paddedItems)
+		if err == nil {
+			copy(all.out[p.lo:], o.out)
+			copy(all.errs[p.lo:], o.errs)
+		}
+		return err
+	})
+	for i, err := range j.halves.errs {
+		if err != nil {
+			all.errs[i] = err
+		}
 	}
 }
 
 // scatter gives the results to the callers, and reports whether any was left.
 func (j *callJob[In, Out]) scatter() (heard bool) {
 	b := j.batcher
-	if b.lingers {
+	lingers := b.lingers.Load()
+	if lingers {
 		b.answered.Add(int64(j.attached))
 	}
 	at, woken := 0, 0
@@ -154,63 +209,41 @@ func (j *callJob[In, Out]) scatter() (heard bool) {
 		}
 		c := s.call
 		c.mu.Lock()
-		complete := false
 		if !c.over {
 			heard = true
-			complete = j.answerLocked(s, at)
+			j.answerLocked(s, at)
 		}
-		c.mu.Unlock()
-		if complete {
-			c.wake <- struct{}{}
+		if c.settle(s.hi-s.lo, lingers) {
 			woken++
 		}
 		at += s.hi - s.lo
 	}
-	if b.lingers && woken < j.attached {
+	if lingers && woken < j.attached {
 		b.resumed(j.attached - woken)
 	}
 	return heard
 }
 
-// answerLocked gives a span the results from index at on, and reports whether
-// that completes its call.
-func (j *callJob[In, Out]) answerLocked(s span[In, Out], at int) bool {
-	c := s.call
+// answerLocked gives a span the results from index at on.
+func (j *callJob[In, Out]) answerLocked(s span[In, Out], at int) {
+	c, o := s.call, &j.outcome
 	c.detachLocked(j.ctx)
-	if j.err == nil && j.errs == nil {
-		copy(c.out[s.lo:s.hi], j.out[at:])
-	} else {
-		j.answerWithErrorsLocked(s, at)
+	if j.err == nil && o.errs == nil {
+		copy(c.out[s.lo:s.hi], o.out[at:])
+		return
 	}
-	c.unanswered -= s.hi - s.lo
-	c.over = c.unanswered == 0
-	return c.over
-}
-
-func (j *callJob[In, Out]) answerWithErrorsLocked(s span[In, Out], at int) {
-	c, failures := s.call, 0
+	failures := 0
 	for i := s.lo; i < s.hi; i, at = i+1, at+1 {
 		err := j.err
-		if err == nil {
-			err = j.errs[at]
+		if err == nil || j.halves != nil {
+			err = o.errs[at]
 		}
 		if err == nil {
-			c.out[i] = j.out[at]
-			continue
+			c.out[i] = o.out[at]
+		} else {
+			c.failLocked(i, err)
+			failures++
 		}
-		if c.errs == nil {
-			c.errs = make([]error, len(c.in))
-		}
-		c.errs[i] = err
-		failures++
 	}
 	j.batcher.count(failed, failures)
-}
-
-// logUnheard logs the error of a batch whose callers have all left, unless their
-// leaving caused it.
-func (b *Batcher[In, Out]) logUnheard(err error) {
-	if !errors.Is(err, context.Canceled) {
-		b.log("batching: BatchFunc failed after its callers left", err)
-	}
 }

@@ -23,7 +23,7 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 
 // drain closes queues, all in one step, and waits for them.
 func (p *Pool) drain(ctx context.Context, chooseLocked func() []*station) error {
-	if p.nested(ctx) {
+	if scopeOf(ctx).within(p) {
 		return ErrNestedCall
 	}
 	impatient := ctx.Done() == nil
@@ -32,6 +32,9 @@ func (p *Pool) drain(ctx context.Context, chooseLocked func() []*station) error 
 	for _, s := range stations {
 		s.mu.Lock()
 		s.backlog.Close(now)
+		if !s.closing {
+			s.drained = make(chan struct{})
+		}
 		s.closing, s.impatient = true, s.impatient || impatient
 		s.strandLocked()
 		p.updateLocked(s)

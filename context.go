@@ -14,10 +14,12 @@ import (
 type Reason uint8
 
 const (
-	// ReasonFull means that it reached MaxBatchSize, or a later task did not fit.
+	// ReasonFull means that it reached a limit, or a later task did not fit.
 	ReasonFull = Reason(core.Full)
 	// ReasonTimeout means that it had waited BatchTimeout, which may be 0.
 	ReasonTimeout = Reason(core.Timeout)
+	// ReasonFlush means that Flush was called.
+	ReasonFlush = Reason(core.Flush)
 	// ReasonClosing means that its queue was closed.
 	ReasonClosing = Reason(core.Closing)
 	// ReasonBackpressure means that a caller was waiting for room.
@@ -30,6 +32,8 @@ func (r Reason) String() string {
 		return "full"
 	case ReasonTimeout:
 		return "timeout"
+	case ReasonFlush:
+		return "flush"
 	case ReasonClosing:
 		return "closing"
 	case ReasonBackpressure:
@@ -38,32 +42,53 @@ func (r Reason) String() string {
 	return fmt.Sprintf("Reason(%d)", uint8(r))
 }
 
-// BatchInfo describes a batch to its callback.
+// BatchInfo describes a batch to its callback. In a retry under IsolateFailures,
+// the numbers are those of the part.
 type BatchInfo struct {
 	Queue  string // QueueOptions.Name
 	Device string // the path of its device, if the pool has devices
 	Items  int    // tasks, pieces or items
 	Size   int    // their summed sizes
+
+	// What padding, to AllowedSizes or by PadToLongest, adds to Size and to Items.
+	Padding, PaddingItems int
+
 	Reason Reason
 	Wait   time.Duration // from its first arrival until a worker took it
 }
 
 // BatchInfoFromContext describes the batch whose context ctx is, or derives from.
 func BatchInfoFromContext(ctx context.Context) (BatchInfo, bool) {
-	c, ok := ctx.Value(batchKey{}).(*batchContext)
-	if !ok {
+	s := scopeOf(ctx)
+	c, e := s.batch, s.extent
+	if c == nil {
 		return BatchInfo{}, false
 	}
-	return BatchInfo{Queue: c.station.name, Device: c.device.Path(), Items: c.items, Size: c.size, Reason: c.reason, Wait: c.wait}, true
+	return BatchInfo{
+		Queue: c.station.name, Device: c.device.Path(), Reason: c.reason, Wait: c.wait,
+		Items: e.items, Size: e.size, Padding: e.paddedSize - e.size, PaddingItems: e.paddedItems - e.items,
+	}, true
 }
 
-// nested reports whether ctx belongs to a batch that is running on p.
-func (p *Pool) nested(ctx context.Context) bool {
-	c, ok := ctx.Value(batchKey{}).(*batchContext)
-	return ok && c.station.pool == p && c.state.Load()&finished == 0
+// An extent is how much a callback is given.
+type extent struct{ items, size, paddedItems, paddedSize int }
+
+// extentOf measures a part of a batch whose sizes are by item, or empty if all are 1.
+func (s *station) extentOf(p part, sizes []int) extent {
+	size := p.hi - p.lo
+	if len(sizes) > 0 {
+		size, sizes = 0, sizes[p.lo:p.hi]
+		for _, n := range sizes {
+			size += n
+		}
+	}
+	return s.pad(p.hi-p.lo, size, sizes)
 }
 
-type batchKey struct{}
+func (s *station) pad(items, size int, sizes []int) extent {
+	paddedItems, paddedSize := s.padding.Pad(items, size, sizes)
+	return extent{items, size, paddedItems, paddedSize}
+}
 
 // A batchContext is the context of one batch.
 //
@@ -73,9 +98,9 @@ type batchContext struct {
 	station *station
 	device  *core.Device
 
-	items, size int
-	wait        time.Duration
-	reason      Reason
+	extent
+	wait   time.Duration
+	reason Reason
 
 	state   atomic.Uint32
 	callers atomic.Int64 // of a Batcher; see addCallers
@@ -117,7 +142,7 @@ func (c *batchContext) Err() error {
 }
 
 func (c *batchContext) Value(key any) any {
-	if key == (batchKey{}) {
+	if key == (scopeKey{}) {
 		return c
 	}
 	if inner := c.inner.Load(); inner != nil {
@@ -130,8 +155,8 @@ func (c *batchContext) Value(key any) any {
 func (c *batchContext) String() string { return fmt.Sprintf("batching.Batch(%q)", c.station.name) }
 
 // begin records that the callback is about to get the given work.
-func (c *batchContext) begin(items, size int, reason core.Reason, wait time.Duration) {
-	c.items, c.size, c.reason, c.wait = items, size, Reason(reason), wait
+func (c *batchContext) begin(items, size int, sizes []int, reason core.Reason, wait time.Duration) {
+	c.extent, c.reason, c.wait = c.station.pad(items, size, sizes), Reason(reason), wait
 	c.station.started.count(c)
 }
 

@@ -32,6 +32,10 @@ var (
 	// items may or may not have run.
 	ErrAborted = errors.New("batching: aborted")
 
+	// ErrEvicted means that the task was admitted, and then had to give up its room
+	// to one of higher [Priority]. It has not run.
+	ErrEvicted = errors.New("batching: evicted for work of higher priority")
+
 	// ErrNestedCall means that a batch's callback, with the batch's context, made
 	// a call that would wait for a worker of its own pool. If every worker did so,
 	// none would be left to wait for. Give the inner model its own pool.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"runtime"
 	"time"
+	"unique"
 
 	"github.com/batching/batching/internal/core"
 )
@@ -97,13 +98,59 @@ type QueueOptions struct {
 	// Needs is what one batch takes of its device, and of each above it, while it
 	// runs. It starts only when all of that is free. See [Device] and [Slots].
 	Needs map[string]int64
+
+	// MaxBatchItems caps the number of tasks or items in a batch, beside their
+	// sizes. 0 means no cap.
+	MaxBatchItems int
+
+	// AllowedSizes lists, in rising order, the batch sizes for which the model is
+	// compiled. They count items on a Batcher and with PadToLongest, and summed
+	// sizes otherwise. The cap on what they count must be one of them, and defaults
+	// to the last. A Batcher pads its batches itself; Process finds how much to pad
+	// by in [BatchInfo].
+	AllowedSizes []int
+
+	// Rounding says what becomes of a batch between two AllowedSizes.
+	Rounding Rounding
+
+	// PadToLongest says that the model pads every item to the longest in its batch.
+	// MaxBatchSize then caps the longest size × the number of items, padding for
+	// AllowedSizes included, and so bounds the model's memory.
+	PadToLongest bool
+
+	// BucketByLength batches only items whose sizes round up to the same power of
+	// two, so that little is padded. Each bucket fills its own batches, like a key.
+	BucketByLength bool
+
+	// SeparatePriorities keeps work of lower [Priority] out of higher batches.
+	SeparatePriorities bool
+
+	// IsolateFailures retries the halves of a batch that fails as a whole, and their
+	// halves, so that a poisoned item fails alone. The callback must be safe to run
+	// again on the same items. A batch of n gets at most 4×⌈log₂ n⌉ retries, enough
+	// for two such items; parts that are still failing then fail whole.
+	IsolateFailures bool
 }
+
+// A Rounding is one of [PadUp], [CutDown] and [Cheapest].
+type Rounding = core.Rounding
+
+const (
+	// PadUp pads a batch to the next allowed size. It is the default.
+	PadUp = core.PadUp
+	// CutDown takes as much as the previous allowed size holds, and leaves the rest
+	// first in line. What is still short of an allowed size is padded.
+	CutDown = core.CutDown
+	// Cheapest does whichever of the two has taken less time an item.
+	Cheapest = core.Cheapest
+)
 
 // A BatcherOption gives [NewBatcher] a function of the items.
 type BatcherOption[In any] func(*itemFuncs[In])
 
 type itemFuncs[In any] struct {
 	size func(In) int
+	key  func(In) core.Key
 }
 
 // WithSize measures items in tokens, bytes or another unit, which then is the
@@ -112,4 +159,20 @@ type itemFuncs[In any] struct {
 // the caller's goroutine.
 func WithSize[In any](size func(In) int) BatcherOption[In] {
 	return func(f *itemFuncs[In]) { f.size = size }
+}
+
+// WithKey lets only items of equal keys share a batch: a shape, a language, an
+// adapter. Each key fills its own batches, keys take turns, and a key without
+// waiting items takes no memory. They share the queue's room, of which the last
+// batch of each takes only what it holds. The function runs once an item, on the
+// caller's goroutine.
+func WithKey[In any, K comparable](key func(In) K) BatcherOption[In] {
+	return func(f *itemFuncs[In]) {
+		if key == nil {
+			return
+		}
+		// A handle is a pointer: it boxes without allocating, and hashes and compares
+		// under the lock quickly and without panicking, whatever K is.
+		f.key = func(in In) core.Key { return unique.Make(key(in)) }
+	}
 }

@@ -86,13 +86,13 @@ func (p *Pool) updateLocked(s *station) {
 	if s.retired {
 		return
 	}
-	s.backlog.Report(&s.seat)
-	if s.lingers {
-		if growing := s.backlog.Growing(); growing != s.growing.Load() {
-			s.growing.Store(growing)
-		}
+	if s.backlog.Report(&s.seat) {
+		s.front.rejectLocked()
 	}
-	if s.closing && len(s.running) == 0 && s.backlog.Drained() {
+	if growing := s.lingers.Load() && s.backlog.Growing(); growing != s.growing.Load() {
+		s.growing.Store(growing)
+	}
+	if s.closing && len(s.running) == 0 && !s.failing && s.backlog.Drained() {
 		p.retireLocked(s)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"unique"
 
 	"github.com/batching/batching/internal/core"
 )
@@ -31,10 +32,14 @@ type Handler[T Task] struct {
 	// and Fail.
 	LazySplit bool
 
-	// Fail is called on a worker for each task or piece of a batch whose Process
-	// returned an error or panicked, and with the original task when a lazy Split
-	// did. If it is nil, the error is logged.
+	// Fail is called for each task or piece that is evicted, or is in a batch whose
+	// Process returned an error or panicked, and with the original task when a lazy
+	// Split did. If it is nil, such errors are logged, and nothing is evicted.
 	Fail func(task T, err error)
+
+	// Key keeps tasks of different keys in different batches, as [WithKey] does for
+	// a Batcher. It is called once a task, inside Schedule. It may be nil.
+	Key func(T) string
 }
 
 // shape checks the handler, and returns the shape of its queue.
@@ -71,7 +76,8 @@ func NewQueue[T Task](p *Pool, opts QueueOptions, h Handler[T]) (*Queue[T], erro
 		return nil, err
 	}
 	q := &Queue[T]{handler: h}
-	if err := open(p, &q.station, q, &q.tasks, opts, shape); err != nil {
+	traits := &core.Traits[T]{Shape: shape, MayReject: h.Fail != nil}
+	if err := open(p, &q.station, q, &q.tasks, opts, traits); err != nil {
 		return nil, err
 	}
 	return q, nil
@@ -80,46 +86,71 @@ func NewQueue[T Task](p *Pool, opts QueueOptions, h Handler[T]) (*Queue[T], erro
 // Schedule enqueues a task, and never waits for room.
 //
 // If it returns nil, the task reaches Process exactly once, whole or in pieces,
-// unless its lazy split fails. If it returns an error, nothing was enqueued: that
-// is [ErrQueueFull], [ErrTaskTooLarge], [ErrInvalidSize], [ErrClosed], the error
-// of an eager split, or a [*PanicError].
-func (q *Queue[T]) Schedule(task T) error { return q.schedule(nil, task) } //nolint:staticcheck // see schedule
+// unless it goes to Fail instead. If it returns an error, nothing was enqueued:
+// that is [ErrQueueFull], [ErrTaskTooLarge], [ErrInvalidSize], [ErrClosed], the
+// error of an eager split, or a [*PanicError].
+func (q *Queue[T]) Schedule(task T) error { return q.schedule(task, nil) }
 
-// ScheduleWait is like [Queue.Schedule], but waits for room, in order of arrival.
-// If ctx ends before the task is admitted, it returns that error; afterwards ctx
-// has no effect. Instead of waiting with the context of a batch on the same pool,
-// it returns [ErrNestedCall].
+// TrySchedule is like [Queue.Schedule], with the [Priority] of ctx. If ctx has
+// ended it returns that error; afterwards ctx has no effect.
+func (q *Queue[T]) TrySchedule(ctx context.Context, task T) error {
+	return q.scheduleWith(ctx, task, false)
+}
+
+// ScheduleWait is like [Queue.TrySchedule], but waits for room, in order of
+// arrival, until ctx ends. Instead of waiting with the context of a batch on the
+// same pool, it returns [ErrNestedCall].
 func (q *Queue[T]) ScheduleWait(ctx context.Context, task T) error {
+	return q.scheduleWith(ctx, task, true)
+}
+
+// A request is what the context of a call says about its task.
+type request struct {
+	ctx   context.Context
+	scope scope
+	wait  bool
+}
+
+func (q *Queue[T]) scheduleWith(ctx context.Context, task T, wait bool) error {
 	if err := ctx.Err(); err != nil {
 		q.count(refusedCancelled, 1)
 		return err
 	}
-	return q.schedule(ctx, task)
+	return q.schedule(task, &request{ctx, scopeOf(ctx), wait})
 }
 
-// schedule waits for room only if ctx is not nil. It is the whole way of a task
-// that joins an open batch, where each call would cost a tenth: so guard and
-// mutex.Lock are written out.
-func (q *Queue[T]) schedule(ctx context.Context, task T) (err error) {
-	measured := false
+// schedule takes a nil r for a call without a context. It is the whole way of a
+// plain task that joins an open batch, where each call would cost a tenth: so
+// guard, mutex.Lock and join are written out.
+func (q *Queue[T]) schedule(task T, r *request) (err error) {
+	described := false
 	defer func() {
-		if !measured {
+		if !described {
 			q.count(refusedInvalid, 1)
 			err = newPanicError(recover())
 		}
 	}()
-	size := task.Size()
-	measured = true
-	if size < 1 {
-		return q.refuse(fmt.Errorf("%w: %d", ErrInvalidSize, size), 1)
+	it := core.Item{Size: task.Size()}
+	if q.handler.Key != nil {
+		it.Key = unique.Make(q.handler.Key(task))
+	}
+	described = true
+	if it.Size < 1 {
+		return q.refuse(fmt.Errorf("%w: %d", ErrInvalidSize, it.Size), 1)
+	}
+	if r != nil {
+		it.Priority = int8(r.scope.priority)
 	}
 
 	if !q.mu.TryLock() {
 		q.mu.contend(patient)
 	}
-	_, joined, filled := q.tasks.Join(task, size)
+	if it.Key != nil || it.Priority != 0 {
+		return q.enter(task, it, r)
+	}
+	_, joined, filled := q.tasks.Join(task, it.Size)
 	if !joined {
-		return q.enter(ctx, task, size)
+		return q.enter(task, it, r)
 	}
 	q.accepted++
 	if filled {
@@ -130,12 +161,15 @@ func (q *Queue[T]) schedule(ctx context.Context, task T) (err error) {
 	return nil
 }
 
-// enter admits, queues or refuses a task that could not join the last batch. It
-// is called with q.mu held, and releases it.
-func (q *Queue[T]) enter(ctx context.Context, task T, size int) error {
-	verdict := q.tasks.Judge(size)
+// enter admits, queues or refuses a task. It is called with q.mu held, and
+// releases it.
+func (q *Queue[T]) enter(task T, it core.Item, r *request) error {
+	if _, ok := join(&q.station, &q.tasks, task, it); ok {
+		return nil
+	}
+	verdict := q.tasks.Judge(it)
 	if verdict == core.Fits {
-		eager := q.admitLocked(task, size, q.pool.alarm.now())
+		eager := q.admitLocked(task, it, q.pool.alarm.now())
 		if eager != nil {
 			q.mu.Unlock() // the scheduler hears of it with the outcome
 			return eager.run()
@@ -143,19 +177,20 @@ func (q *Queue[T]) enter(ctx context.Context, task T, size int) error {
 		q.unlock()
 		return nil
 	}
+	err := verdictError(verdict, it.Size, q.tasks.Options())
 	q.mu.Unlock()
-	if verdict == core.NoRoom && ctx != nil {
-		return q.wait(ctx, task, size)
+	if verdict == core.NoRoom && r != nil && r.wait {
+		return q.wait(task, it, r)
 	}
-	return q.refuse(verdictError(verdict, size, q.tasks.Options()), 1)
+	return q.refuse(err, 1)
 }
 
 // admitLocked adds a task for which there is room. If it returns a split, the
 // room is only reserved, and the task's owner must run the split.
-func (q *Queue[T]) admitLocked(task T, size int, now core.Time) *split[T] {
-	if cut, ok := q.tasks.Cut(size); !ok {
-		q.tasks.Add(task, size, now)
-	} else if s := q.reserveLocked(task, cut, now); !q.handler.LazySplit {
+func (q *Queue[T]) admitLocked(task T, it core.Item, now core.Time) *split[T] {
+	if cut, ok := q.tasks.Cut(it); !ok {
+		q.tasks.Add(task, it, now)
+	} else if s := q.reserveLocked(task, it, cut, now); !q.handler.LazySplit {
 		return s
 	}
 	q.accepted++
@@ -171,7 +206,7 @@ func (q *Queue[T]) Capacity() int { return q.capacity() }
 
 // MaxTaskSize returns the size above which a task gets [ErrTaskTooLarge]. So does
 // one that would be split into more than 2²⁰ whole batches.
-func (q *Queue[T]) MaxTaskSize() int { return q.tasks.Options().MaxTaskSize }
+func (q *Queue[T]) MaxTaskSize() int { return int(q.maxTaskSize.Load()) }
 
 // Stats returns the queue's counters. It works after Close too.
 func (q *Queue[T]) Stats() Stats { return q.stats() }

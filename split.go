@@ -29,12 +29,12 @@ type split[T Task] struct {
 	fewSizes [3]int
 }
 
-func (q *Queue[T]) reserveLocked(task T, cut core.Cut, now core.Time) *split[T] {
+func (q *Queue[T]) reserveLocked(task T, it core.Item, cut core.Cut, now core.Time) *split[T] {
 	s := &split[T]{queue: q, task: task, cut: cut}
 	if q.handler.LazySplit {
 		s.pending.Add(1)
 	}
-	s.room = q.tasks.Reserve(s, cut, !q.handler.LazySplit, now)
+	s.room = q.tasks.Reserve(s, it, cut, !q.handler.LazySplit, now)
 	return s
 }
 

@@ -13,29 +13,36 @@ import (
 // A station is the part of a [Queue] or [Batcher] that does not depend on its
 // types, and all that the pool knows of it.
 type station struct {
-	pool    *Pool
-	name    string
-	front   front
-	backlog backlog
-	drained chan struct{} // closed when the pool retires the queue
-	aborted atomic.Bool   // set under both locks
+	pool     *Pool
+	name     string
+	front    front
+	backlog  backlog
+	padding  *core.Padding // nil for none
+	isolates bool
+	answers  bool // it has callers who wait for results
+
+	maxTaskSize atomic.Int64
+	aborted     atomic.Bool // set under both locks
+
+	// See lingering.
+	lingers  atomic.Bool
+	growing  atomic.Bool
+	answered atomic.Int64
 
 	// Guarded by pool.mu.
 	seat      core.Seat
 	running   []*worker // by worker.index
 	runTime   time.Duration
+	drained   chan struct{} // made when the queue is closed, and closed when it is retired
+	learns    bool          // the backlog wants to know what its batches take
+	failing   bool          // a goroutine is telling Fail of rejected tasks
 	closing   bool
 	impatient bool // someone who waits for it to drain has no time limit
 	stranded  bool // see strandLocked
 	retired   bool
 
 	started batchCounters
-	faults  faultCounters
-
-	// See lingering.
-	lingers  bool
-	growing  atomic.Bool
-	answered atomic.Int64
+	faults  atomic.Pointer[faultCounters] // nil until the first
 
 	// Last, to share a cache line with the core.Queue that follows a station.
 	mu       mutex
@@ -47,35 +54,43 @@ type front interface {
 	// takeLocked puts the first batch in a job, which may be the spare one. The
 	// context is nil if no batch is ready.
 	takeLocked(spare job, now core.Time) (job, *batchContext)
+	// rejectLocked deals with work that the backlog has rejected after admission.
+	rejectLocked()
 	// abortLocked deals with the waiting work when Shutdown gives up.
 	abortLocked()
 }
 
 // A backlog is a core.Queue of any type. It is guarded by station.mu.
 type backlog interface {
+	Shape() core.Shape
 	Options() *core.QueueOptions
+	Reconfigure(core.QueueOptions, *core.Seat, core.Time)
 	Len() int
 	Waiting() int
 	Capacity() int
 	Stale() bool
 	Growing() bool
-	Report(*core.Seat)
+	Report(*core.Seat) (rejected bool)
+	Learns() bool
+	Learn(rows int, took time.Duration)
+	Flush()
 	Close(core.Time)
 	Drained() bool
 }
 
 // open checks the options, and adds the queue made of s, f and q to the pool.
-func open[E any](p *Pool, s *station, f front, q *core.Queue[E], opts QueueOptions, shape core.Shape) error {
+func open[E any](p *Pool, s *station, f front, q *core.Queue[E], opts QueueOptions, traits *core.Traits[E]) error {
 	if p == nil {
 		return errors.New("batching: the pool is nil")
 	}
-	resolved, err := core.QueueOptions(opts).Resolve(shape)
+	resolved, err := core.QueueOptions(opts).Resolve(traits.Shape)
 	if err != nil {
 		return fmt.Errorf("batching: %w", err)
 	}
-	q.Init(resolved, shape)
+	q.Init(resolved, traits)
 	s.pool, s.name, s.front, s.backlog = p, opts.Name, f, q
-	s.drained = make(chan struct{})
+	s.padding, s.isolates = q.Padding(), opts.IsolateFailures
+	s.noteOptions()
 	return p.add(s)
 }
 
@@ -149,11 +164,15 @@ func verdictError(v core.Verdict, size int, opts *core.QueueOptions) error {
 	case v == core.Closed:
 		return ErrClosed
 	case size > opts.MaxTaskSize:
-		return fmt.Errorf("%w: its size is %d, and the limit is %d", ErrTaskTooLarge, size, opts.MaxTaskSize)
+		return tooLarge(size, opts.MaxTaskSize)
 	default:
 		return fmt.Errorf("%w: its size is %d, which is more than %d batches of %d",
 			ErrTaskTooLarge, size, core.MaxPieces, opts.MaxBatchSize)
 	}
+}
+
+func tooLarge(size, limit int) error {
+	return fmt.Errorf("%w: its size is %d, and the limit is %d", ErrTaskTooLarge, size, limit)
 }
 
 func (s *station) log(msg string, err error) { s.pool.log(msg, s.name, err) }

@@ -19,6 +19,7 @@ type Stats struct {
 	Refused   Refusals // not admitted
 	Cancelled int64    // admitted, but the caller left before the result
 	Failed    int64    // admitted, and ended in an error; a failed batch counts its pieces
+	Evicted   int64    // admitted, and ended in ErrEvicted, which Failed does not count
 
 	Enqueued int // now: tasks or pieces that wait for a worker
 	Waiting  int // now: callers who wait for room
@@ -27,6 +28,8 @@ type Stats struct {
 	Batches  BatchCounts   // given to the callback
 	Items    int64         // tasks, pieces or items in those batches
 	Size     int64         // their summed sizes
+	Padding  int64         // what padding added to that
+	Retries  int64         // further calls of the callback, under IsolateFailures
 	WaitTime time.Duration // summed over batches, from first arrival to a worker
 	RunTime  time.Duration // summed over finished batches, on a worker
 }
@@ -53,11 +56,11 @@ func (r Refusals) Total() int64 {
 
 // BatchCounts counts batches by their [Reason].
 type BatchCounts struct {
-	Full, Timeout, Closing, Backpressure int64
+	Full, Timeout, Flush, Closing, Backpressure int64
 }
 
 // Total returns the sum of the counts.
-func (b BatchCounts) Total() int64 { return b.Full + b.Timeout + b.Closing + b.Backpressure }
+func (b BatchCounts) Total() int64 { return b.Full + b.Timeout + b.Flush + b.Closing + b.Backpressure }
 
 // Stats returns the sum for all queues that the pool has had, closed ones too.
 func (p *Pool) Stats() Stats {
@@ -89,15 +92,19 @@ func (s *station) statsLocked() Stats {
 		Batches: BatchCounts{
 			Full:         c.batches[ReasonFull].Load(),
 			Timeout:      c.batches[ReasonTimeout].Load(),
+			Flush:        c.batches[ReasonFlush].Load(),
 			Closing:      c.batches[ReasonClosing].Load(),
 			Backpressure: c.batches[ReasonBackpressure].Load(),
 		},
 		Items:    c.items.Load(),
 		Size:     c.size.Load(),
+		Padding:  c.padding.Load(),
 		WaitTime: time.Duration(c.wait.Load()),
 		RunTime:  s.runTime,
 	}
-	s.faults.read(&st)
+	if faults := s.faults.Load(); faults != nil {
+		faults.read(&st)
+	}
 	return st
 }
 
@@ -109,28 +116,33 @@ func (s *Stats) add(o Stats) {
 	s.Running += o.Running
 	s.Batches.Full += o.Batches.Full
 	s.Batches.Timeout += o.Batches.Timeout
+	s.Batches.Flush += o.Batches.Flush
 	s.Batches.Closing += o.Batches.Closing
 	s.Batches.Backpressure += o.Batches.Backpressure
 	s.Items += o.Items
 	s.Size += o.Size
+	s.Padding += o.Padding
 	s.WaitTime += o.WaitTime
 	s.RunTime += o.RunTime
 }
 
 // batchCounters are written by workers, outside the locks.
 type batchCounters struct {
-	batches           [core.NumReasons]atomic.Int64
-	items, size, wait atomic.Int64
+	batches                    [core.NumReasons]atomic.Int64
+	items, size, padding, wait atomic.Int64
 }
 
 func (c *batchCounters) count(b *batchContext) {
 	c.batches[b.reason].Add(1)
 	c.items.Add(int64(b.items))
 	c.size.Add(int64(b.size))
+	if b.paddedSize > b.size {
+		c.padding.Add(int64(b.paddedSize - b.size))
+	}
 	c.wait.Add(int64(b.wait))
 }
 
-// A fault is a way for work to end without a result.
+// A fault is something that goes wrong with work, and is counted when it does.
 type fault uint8
 
 const (
@@ -142,6 +154,8 @@ const (
 	refusedCancelled
 	abandoned
 	failed
+	evicted
+	retried
 	numFaults
 )
 
@@ -157,10 +171,14 @@ func (c *faultCounters) read(s *Stats) {
 		Cancelled: c[refusedCancelled].Load(),
 	}
 	s.Cancelled, s.Failed = c[abandoned].Load(), c[failed].Load()
+	s.Evicted, s.Retries = c[evicted].Load(), c[retried].Load()
 }
 
 func (s *station) count(f fault, n int) {
-	s.faults[f].Add(int64(n))
+	if s.faults.Load() == nil {
+		s.faults.CompareAndSwap(nil, new(faultCounters))
+	}
+	s.faults.Load()[f].Add(int64(n))
 	s.pool.faults[f].Add(int64(n))
 }
 

@@ -7,34 +7,30 @@ import (
 	"github.com/batching/batching/internal/core"
 )
 
-func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, err error) {
-	if err := b.checkContext(ctx, 1); err != nil {
-		return out, err
+// In this file, admitted says whether any of the call got into the queue, which
+// err cannot: a BatchFunc may return any error.
+
+func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, admitted bool, err error) {
+	priority, err := b.checkContext(ctx, 1)
+	if err != nil {
+		return out, false, err
 	}
-	size := 1
-	if b.item.size != nil {
-		if size, err = b.measure(in); err != nil {
-			return out, b.refuse(err, 1)
+	it := core.Item{Size: 1, Priority: priority}
+	if b.item.size != nil || b.item.key != nil {
+		if err := b.describe(in, &it); err != nil {
+			return out, false, b.refuse(err, 1)
 		}
 	}
 	c := b.newCall(ctx, 1)
 	c.oneIn[0] = in
-	if b.item.size != nil {
-		c.oneSize[0] = size
-		c.items, c.sizes = 1, c.oneSize[:]
-	}
 
 	b.mu.Lock()
-	ticket, joined, filled := b.spans.Join(span[In, Out]{c, 0, 1}, size)
-	if joined {
-		b.accepted++
-		if filled {
-			b.unlock()
-		} else {
-			b.mu.Unlock()
+	ticket, joined := join(&b.station, &b.spans, span[In, Out]{c, 0, 1}, it)
+	if !joined {
+		c.describeOne(it)
+		if err := b.enter(c, b.spans.Judge(it), wait); err != nil {
+			return out, false, err
 		}
-	} else if err := b.enter(c, b.spans.Judge(size), wait); err != nil {
-		return out, err
 	}
 
 	if !c.await() {
@@ -42,102 +38,140 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, e
 			c.items = 1
 			c.record(ticket, 1)
 		}
-		return out, c.withdraw(ctx)
+		admitted, err = c.withdraw(ctx)
+		return out, admitted, err
 	}
 	if out = c.oneOut[0]; c.errs != nil {
 		err = c.errs[0]
 	}
 	c.recycle()
-	return out, err
+	return out, true, err
 }
 
-func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) ([]Out, error) {
-	if err := b.checkContext(ctx, len(in)); err != nil {
-		return nil, err
+// join adds a task to an open batch, and if it can, releases s.mu.
+func join[E any](s *station, q *core.Queue[E], e E, it core.Item) (t core.Ticket[E], ok bool) {
+	stale := true
+	if it.Key == nil && it.Priority == 0 {
+		t, ok, stale = q.Join(e, it.Size)
 	}
-	sizes, errs, refused := b.measureAll(in)
+	if !ok {
+		if t, ok = q.JoinItem(e, it); !ok {
+			return t, false
+		}
+		stale = true
+	}
+	s.accepted++
+	if stale {
+		s.unlock()
+	} else {
+		s.mu.Unlock()
+	}
+	return t, true
+}
+
+func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) (out []Out, admitted bool, err error) {
+	priority, err := b.checkContext(ctx, len(in))
+	if err != nil {
+		return nil, false, err
+	}
+	items, errs, refused := b.describeAll(in)
+	items.Priority = priority
 	for i, err := range errs {
 		switch {
 		case err == nil:
 		case wait:
 			_ = b.refuse(err, 1)
 		default:
-			return nil, b.refuse(fmt.Errorf("item %d: %w", i, err), len(in))
+			return nil, false, b.refuse(fmt.Errorf("item %d: %w", i, err), len(in))
 		}
 	}
 
-	out := make([]Out, len(in))
+	out = make([]Out, len(in))
 	if refused < len(in) {
 		c := b.newCall(ctx, len(in)-refused)
-		c.in, c.out, c.sizes, c.errs = in, out, sizes, errs
+		c.in, c.out, c.errs, c.described = in, out, errs, items
 		b.mu.Lock()
-		verdict := b.spans.JudgeAll(len(in), sizes)
-		if verdict == core.TooLarge && wait {
-			verdict = core.NoRoom // it goes in bit by bit
+		verdict := core.NoRoom // it goes in bit by bit
+		if !wait || b.spans.Closed() {
+			verdict = b.spans.JudgeAll(&c.described)
 		}
 		if err := b.enter(c, verdict, wait); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		if !c.await() {
-			return nil, c.withdraw(ctx)
+			admitted, err = c.withdraw(ctx)
+			return nil, admitted, err
 		}
 		errs = c.errs
 		c.recycle()
 	}
 	if errs != nil {
-		return out, &BatchError{errs}
+		err = &BatchError{errs}
 	}
-	return out, nil
+	return out, true, err
 }
 
-// checkContext refuses a call of n items whose context rules it out.
-func (b *Batcher[In, Out]) checkContext(ctx context.Context, n int) error {
-	if b.pool.nested(ctx) {
-		return b.refuse(ErrNestedCall, n)
+// checkContext returns the priority of a call of n items, or refuses it.
+func (b *Batcher[In, Out]) checkContext(ctx context.Context, n int) (priority int8, err error) {
+	scope := scopeOf(ctx)
+	if scope.within(b.pool) {
+		return 0, b.refuse(ErrNestedCall, n)
 	}
-	err := ctx.Err()
-	if err != nil {
+	if err = ctx.Err(); err != nil {
 		b.count(refusedCancelled, n)
 	}
-	return err
+	return int8(scope.priority), err
 }
 
-// measure returns the size of an item, if that is acceptable.
-func (b *Batcher[In, Out]) measure(in In) (size int, err error) {
+// describe fills in the size and key of an item, if they are acceptable.
+func (b *Batcher[In, Out]) describe(in In, it *core.Item) (err error) {
 	guard(&err, func() error {
-		size = b.item.size(in)
+		if b.item.size != nil {
+			it.Size = b.item.size(in)
+		}
+		if b.item.key != nil {
+			it.Key = b.item.key(in)
+		}
 		return nil
 	})
-	switch opts := b.spans.Options(); {
+	switch limit := int(b.maxTaskSize.Load()); {
 	case err != nil:
-		return 0, err
-	case size < 0:
-		return 0, fmt.Errorf("%w: %d", ErrInvalidSize, size)
-	case size > opts.MaxTaskSize:
-		return 0, verdictError(core.TooLarge, size, opts)
-	default:
-		return max(size, 1), nil
+		return err
+	case it.Size < 0:
+		return fmt.Errorf("%w: %d", ErrInvalidSize, it.Size)
+	case it.Size > limit:
+		return tooLarge(it.Size, limit)
 	}
+	it.Size = max(it.Size, 1)
+	return nil
 }
 
-// measureAll returns the sizes of the items, or nil if all have size 1. An item
-// that is refused has size 0 and an error; errs is nil if none is.
-func (b *Batcher[In, Out]) measureAll(in []In) (sizes []int, errs []error, refused int) {
-	if b.item.size == nil {
-		return nil, nil, 0
+// describeAll describes the items. One that is refused has size 0 and an error;
+// errs is nil if none is.
+func (b *Batcher[In, Out]) describeAll(in []In) (items core.Items, errs []error, refused int) {
+	items.N = len(in)
+	if b.item.size == nil && b.item.key == nil {
+		return items, nil, 0
 	}
-	sizes = make([]int, len(in))
-	for i, item := range in {
-		var err error
-		if sizes[i], err = b.measure(item); err != nil {
+	items.Sizes = make([]int, len(in))
+	if b.item.key != nil {
+		items.Keys = make([]core.Key, len(in))
+	}
+	for i := range in {
+		it := core.Item{Size: 1}
+		if err := b.describe(in[i], &it); err != nil {
 			if errs == nil {
 				errs = make([]error, len(in))
 			}
 			errs[i] = err
 			refused++
+			continue
+		}
+		if items.Sizes[i] = it.Size; items.Keys != nil {
+			items.Keys[i] = it.Key
 		}
 	}
-	return sizes, errs, refused
+	return items, errs, refused
 }
 
 // enter admits a call, puts it in the line for room or refuses it. It is called
@@ -145,16 +179,19 @@ func (b *Batcher[In, Out]) measureAll(in []In) (sizes []int, errs []error, refus
 func (b *Batcher[In, Out]) enter(c *call[In, Out], verdict core.Verdict, wait bool) error {
 	c.items = c.unanswered
 	if verdict == core.Fits || verdict == core.NoRoom && wait {
-		b.spans.Enter(&c.place, c, b.pool.alarm.now())
+		b.spans.Enter(&c.place, c, c.described.Priority, b.pool.alarm.now())
 		b.unlock()
 		return nil
 	}
-	b.mu.Unlock()
 	n, opts := c.items, b.spans.Options()
-	c.recycle()
-	if verdict == core.TooLarge {
-		return b.refuse(fmt.Errorf("%w: %d items do not fit in %d batches of %d",
-			ErrTaskTooLarge, n, opts.MaxEnqueuedBatches, opts.MaxBatchSize), n)
+	var err error
+	if verdict == core.TooLarge && n > 1 {
+		err = fmt.Errorf("%w: %d items do not fit in %d batches of %d",
+			ErrTaskTooLarge, n, opts.MaxEnqueuedBatches, opts.MaxBatchSize)
+	} else {
+		err = verdictError(verdict, c.described.At(0).Size, opts)
 	}
-	return b.refuse(verdictError(verdict, 0, opts), n)
+	b.mu.Unlock()
+	c.recycle()
+	return b.refuse(err, n)
 }

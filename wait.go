@@ -1,10 +1,6 @@
 package batching
 
-import (
-	"context"
-
-	"github.com/batching/batching/internal/core"
-)
+import "github.com/batching/batching/internal/core"
 
 // A waiter is a task in its queue's line for room. Whoever frees the room also
 // admits the task, so nobody can take the room while its owner wakes up.
@@ -12,24 +8,24 @@ type waiter[T Task] struct {
 	place core.Waiter
 	queue *Queue[T]
 	task  T
-	size  int
+	item  core.Item
 
 	// Sent on under queue.mu, after the fields below are set.
 	decided chan struct{}
-	closed  bool
+	refusal error
 	eager   *split[T]
 }
 
 // wait admits a task once there is room for it.
-func (q *Queue[T]) wait(ctx context.Context, task T, size int) error {
-	if q.pool.nested(ctx) {
+func (q *Queue[T]) wait(task T, it core.Item, r *request) error {
+	if r.scope.within(q.pool) {
 		return q.refuse(ErrNestedCall, 1)
 	}
 	w, ok := q.waiters.Get().(*waiter[T])
 	if !ok {
 		w = &waiter[T]{decided: make(chan struct{}, 1)}
 	}
-	w.queue, w.task, w.size = q, task, size
+	w.queue, w.task, w.item = q, task, it
 	defer func() {
 		*w = waiter[T]{decided: w.decided}
 		q.waiters.Put(w)
@@ -39,21 +35,21 @@ func (q *Queue[T]) wait(ctx context.Context, task T, size int) error {
 	if q.tasks.Closed() {
 		w.TurnAway()
 	} else {
-		q.tasks.Enter(&w.place, w, q.pool.alarm.now())
+		q.tasks.Enter(&w.place, w, it.Priority, q.pool.alarm.now())
 	}
 	q.unlock()
 
 	select {
 	case <-w.decided:
-	case <-ctx.Done():
+	case <-r.ctx.Done():
 		if w.leave() {
 			q.count(refusedCancelled, 1)
-			return ctx.Err()
+			return r.ctx.Err()
 		}
 	}
 	switch {
-	case w.closed:
-		return q.refuse(ErrClosed, 1)
+	case w.refusal != nil:
+		return q.refuse(w.refusal, 1)
 	case w.eager != nil:
 		return w.eager.run()
 	default:
@@ -77,11 +73,15 @@ func (w *waiter[T]) leave() bool {
 
 // Step implements core.Claim.
 func (w *waiter[T]) Step(_ int, now core.Time) (size int, done bool) {
-	if !w.queue.tasks.HasRoom(w.size) {
+	switch q := &w.queue.tasks; {
+	case q.TooLarge(w.item.Size): // the limits have been lowered
+		w.refusal = verdictError(core.TooLarge, w.item.Size, q.Options())
+	case q.HasRoom(w.item):
+		w.eager = w.queue.admitLocked(w.task, w.item, now)
+	default:
 		return 0, false
 	}
-	w.eager = w.queue.admitLocked(w.task, w.size, now)
-	return w.size, true
+	return w.item.Size, true
 }
 
 // Admitted implements core.Claim.
@@ -89,6 +89,6 @@ func (w *waiter[T]) Admitted() { w.decided <- struct{}{} }
 
 // TurnAway implements core.Claim.
 func (w *waiter[T]) TurnAway() {
-	w.closed = true
+	w.refusal = ErrClosed
 	w.decided <- struct{}{}
 }

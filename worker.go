@@ -17,6 +17,9 @@ type job interface {
 	// before, during or after run.
 	dismissCallers()
 
+	// succeeded reports, after run, whether the callback did at the first try.
+	succeeded() bool
+
 	// reset lets go of the finished batch. It is called under pool.mu.
 	reset()
 }
@@ -129,7 +132,8 @@ func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool
 }
 
 func (w *worker) finishLocked(now core.Time) {
-	s := w.ctx.station
+	ctx, s := w.ctx, w.ctx.station
+	learn := s.learns && ctx.items > 0 && w.job.succeeded()
 	w.ctx = nil
 	w.job.reset()
 	last := len(s.running) - 1
@@ -138,8 +142,11 @@ func (w *worker) finishLocked(now core.Time) {
 	s.running = s.running[:last]
 	took := now.Sub(w.started)
 	s.runTime += took
-	if s.seat.Finish(w.run, took) || s.closing {
+	if s.seat.Finish(w.run, took) || s.closing || learn {
 		s.mu.Lock()
+		if learn {
+			s.backlog.Learn(s.padding.Rows(ctx.paddedItems, ctx.paddedSize), took)
+		}
 		w.pool.updateLocked(s)
 	}
 	if len(w.pool.draining) > 0 {
@@ -147,13 +154,4 @@ func (w *worker) finishLocked(now core.Time) {
 	}
 }
 
-// emptied returns a job's buffer ready for the next batch, or nil if it is too
-// large for an idle worker or queue to keep.
-func emptied[E any](buf []E) []E {
-	const maxKept = 256
-	if cap(buf) > maxKept {
-		return nil
-	}
-	clear(buf)
-	return buf[:0]
-}
+func emptied[E any](buf []E) []E { return core.Emptied(buf) }

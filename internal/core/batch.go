@@ -13,6 +13,7 @@ type Reason uint8
 const (
 	Full Reason = iota
 	Timeout
+	Flush
 	Closing
 	Backpressure
 	NumReasons
@@ -21,11 +22,28 @@ const (
 // A Batch is what [Queue.Take] hands to a worker.
 type Batch[E any] struct {
 	Entries []E        // the receiver's to keep
+	Sizes   []int      // of the entries, or perhaps empty if all are 1
 	Pieces  []Piece[E] // the entries that are only placeholders, in order
 	Size    int        // the summed sizes
 	Tasks   int        // the number of tasks or pieces
 	Reason  Reason
 	Wait    time.Duration // since its first arrival
+}
+
+// append adds an entry, and its size and piece.
+func (b *Batch[E]) append(e E, m mark[E], tasks int) {
+	b.describe(len(b.Entries), m)
+	b.Entries = append(b.Entries, e)
+	b.Size += m.size
+	b.Tasks += tasks
+}
+
+// describe records the size and piece of entry i, the next one.
+func (b *Batch[E]) describe(i int, m mark[E]) {
+	b.Sizes = append(b.Sizes, m.size)
+	if m.whole != nil {
+		b.Pieces = append(b.Pieces, Piece[E]{At: i, Of: m.whole, Index: m.index})
+	}
 }
 
 // A Ticket identifies an entry for as long as it waits, whatever else joins or
@@ -43,12 +61,15 @@ type Ticket[E any] struct {
 // along the batch and are not used again when the batch is recycled.
 type forming[E any] struct {
 	entries []E
-	size    int
+	load
 	marks   []mark[E]
-	gaps    int
-	held    int // pieces whose split has not returned
-	opened  Time
 	firstID uint64
+	lane    *lane[E]
+	opened  Time
+	gaps    int32
+	held    int32 // pieces whose split has not returned
+	flushed bool
+	broken  bool // a worker has taken its first entries without the rest
 }
 
 type mark[E any] struct {
@@ -65,7 +86,8 @@ func (b *forming[E]) nextID() uint64 {
 	return b.firstID + uint64(len(b.entries))
 }
 
-// add appends e, described by m except for its id, which add returns.
+// add appends e, described by m except for its id, which add returns. The caller
+// updates the load.
 func (b *forming[E]) add(e E, m mark[E]) uint64 {
 	m.id = b.nextID()
 	if m.size != 1 || m.whole != nil || len(b.marks) > 0 {
@@ -73,8 +95,15 @@ func (b *forming[E]) add(e E, m mark[E]) uint64 {
 		b.marks = append(b.marks, m)
 	}
 	b.entries = append(b.entries, e)
-	b.size += m.size
 	return m.id
+}
+
+// mark describes entry i.
+func (b *forming[E]) mark(i int) mark[E] {
+	if len(b.marks) == 0 {
+		return mark[E]{id: b.firstID + uint64(i), size: 1}
+	}
+	return b.marks[i]
 }
 
 // markAll gives each entry a mark.
@@ -82,10 +111,11 @@ func (b *forming[E]) markAll() {
 	if len(b.marks) > 0 {
 		return
 	}
-	b.marks = slices.Grow(b.marks, cap(b.entries))
+	marks := slices.Grow(b.marks, cap(b.entries))
 	for i := range b.entries {
-		b.marks = append(b.marks, mark[E]{id: b.firstID + uint64(i), size: 1})
+		marks = append(marks, b.mark(i))
 	}
+	b.marks = marks
 }
 
 // find returns the index of the entry with the id, if it is still here.
@@ -98,17 +128,54 @@ func (b *forming[E]) find(id uint64) (int, bool) {
 	return i, ok && b.marks[i].size > 0
 }
 
-// remove takes out the marked entry i and returns its size.
-func (b *forming[E]) remove(i int) int {
-	var zero E
-	size := b.marks[i].size
-	b.entries[i], b.marks[i] = zero, mark[E]{id: b.marks[i].id}
-	b.size -= size
-	b.gaps++
-	if 2*b.gaps > len(b.entries) {
-		b.closeGaps(len(b.entries) - 1) // the last mark stays, to remember the highest id
+// last returns the index of the last entry that is not a gap.
+func (b *forming[E]) last() int {
+	i := len(b.entries) - 1
+	for b.mark(i).size == 0 {
+		i--
 	}
-	return size
+	return i
+}
+
+// remove takes out entry i. The caller updates the load.
+func (b *forming[E]) remove(i int) {
+	var zero E
+	b.markAll()
+	b.entries[i], b.marks[i] = zero, mark[E]{id: b.marks[i].id}
+	b.gaps++
+	// Gaps at the end merge into the last, which stays to remember the highest id.
+	for n := len(b.marks); n > 1 && b.marks[n-1].size == 0 && b.marks[n-2].size == 0; n-- {
+		b.marks[n-2].id = b.marks[n-1].id
+		b.entries, b.marks, b.gaps = b.entries[:n-1], b.marks[:n-1], b.gaps-1
+	}
+	if 2*int(b.gaps) > len(b.entries) {
+		b.closeGaps(len(b.entries) - 1)
+	}
+}
+
+// removeFirst takes out the first n entries, gaps included. The caller updates
+// the load.
+func (b *forming[E]) removeFirst(n int) {
+	if b.firstID += uint64(n); len(b.marks) > 0 {
+		for _, m := range b.marks[:n] {
+			if b.firstID = m.id + 1; m.size == 0 {
+				b.gaps--
+			}
+		}
+		clear(b.marks[:n])
+		b.marks = b.marks[n:]
+	}
+	clear(b.entries[:n])
+	b.entries = b.entries[n:]
+}
+
+// remeasure finds the longest entry again, after some have left.
+func (b *forming[E]) remeasure() {
+	was := b.longest
+	b.longest = 0
+	for i := 0; i < len(b.entries) && b.longest < was; i++ {
+		b.longest = max(b.longest, b.mark(i).size)
+	}
 }
 
 // closeGaps closes the gaps before index end.
@@ -127,19 +194,33 @@ func (b *forming[E]) closeGaps(end int) {
 	b.entries, b.marks = b.entries[:n], b.marks[:n]
 }
 
-// moveTo gives the entries to out, and leaves b ready for reuse.
+// moveTo gives the entries to the empty out, in exchange for its buffer.
 func (b *forming[E]) moveTo(out *Batch[E]) {
 	next := b.nextID()
 	if b.gaps > 0 {
 		b.closeGaps(len(b.entries))
 	}
-	spare := out.Entries
-	out.Entries, out.Size = b.entries, b.size
 	for i, m := range b.marks {
-		if m.whole != nil {
-			out.Pieces = append(out.Pieces, Piece[E]{At: i, Of: m.whole, Index: m.index, Size: m.size})
-		}
+		out.describe(i, m)
 	}
 	clear(b.marks)
-	*b = forming[E]{firstID: next, entries: spare, marks: b.marks[:0]}
+	out.Entries, b.entries = b.entries, out.Entries
+	out.Size, out.Tasks = b.size, b.tasks
+	b.firstID, b.marks = next, b.marks[:0]
+}
+
+// reset readies a batch that has nothing but gaps for reuse.
+func (b *forming[E]) reset() {
+	*b = forming[E]{firstID: b.nextID(), entries: Emptied(b.entries), marks: Emptied(b.marks)}
+}
+
+// Emptied returns a buffer ready for the next batch, or nil if it is too large
+// for an idle worker or queue to keep.
+func Emptied[E any](buf []E) []E {
+	const maxKept = 256
+	if cap(buf) > maxKept {
+		return nil
+	}
+	clear(buf)
+	return buf[:0]
 }

@@ -19,58 +19,74 @@ func mustHold(errs ...error) {
 }
 
 func (q *Queue[E]) check() error {
-	batches, tasks := 0, 0
-	for n := q.batches.front; n != nil; n = n.next {
-		b := &n.val
-		if err := b.check(); err != nil {
-			return err
+	var batches, tasks, shut, open int
+	for _, l := range q.lanes() {
+		held := 0
+		for n := l.batches.front; n != nil; n = n.next {
+			if err := q.checkBatch(&n.val, l); err != nil {
+				return err
+			}
+			batches, tasks, held = batches+1, tasks+n.val.tasks, held+int(n.val.held)
 		}
-		if b.size < 1 || b.size > q.opts.MaxBatchSize {
-			return fmt.Errorf("a batch has size %d of %d", b.size, q.opts.MaxBatchSize)
+		if held != l.held {
+			return fmt.Errorf("%d held pieces are counted as %d", held, l.held)
 		}
-		batches++
-		if q.shape == Runs {
-			tasks += b.size
-		} else {
-			tasks += len(b.entries) - b.gaps
-		}
+		s, o := q.tally(l)
+		shut, open = shut+s, open+o
 	}
 	switch {
-	case batches != q.batches.len || batches > q.opts.MaxEnqueuedBatches:
-		return fmt.Errorf("%d batches are counted as %d, of %d", batches, q.batches.len, q.opts.MaxEnqueuedBatches)
-	case tasks != q.tasks:
-		return fmt.Errorf("%d tasks are counted as %d", tasks, q.tasks)
-	case q.line.len > 0 && batches == 0:
-		return errors.New("a caller waits for room in an empty queue")
+	case batches != q.batches || tasks != q.tasks:
+		return fmt.Errorf("%d batches of %d tasks are counted as %d of %d", batches, tasks, q.batches, q.tasks)
+	case len(q.line.waiters) > 0 && (batches == 0 || q.simple):
+		return errors.New("a caller waits for room in an empty queue, or can be overtaken")
 	case q.told > q.readyAt() && q.told != always:
 		return fmt.Errorf("a batch is ready at %d, but will be looked at by %d", q.readyAt(), q.told)
+	case q.index == nil:
+		return q.line.waiters.check()
+	case shut != q.index.shut || open != q.index.open:
+		return fmt.Errorf("%d batches and %d units are tallied as %d and %d", shut, open, q.index.shut, q.index.open)
 	}
-	return nil
+	return errors.Join(q.line.waiters.check(), q.checkIndex())
 }
 
-func (b *forming[E]) check() error {
-	size, gaps, pieces := len(b.entries), 0, 0
-	if len(b.marks) > 0 {
-		if len(b.marks) != len(b.entries) {
-			return fmt.Errorf("%d entries have %d marks", len(b.entries), len(b.marks))
-		}
-		size = 0
+func (q *Queue[E]) checkIndex() error {
+	x := q.index
+	if len(x.groups) != len(x.ready)+len(x.pending) {
+		return fmt.Errorf("of %d groups, %d are ready and %d pending", len(x.groups), len(x.ready), len(x.pending))
 	}
-	for i, m := range b.marks {
-		if m.id < b.firstID || i > 0 && m.id <= b.marks[i-1].id {
+	for _, g := range x.groups {
+		at := q.survey(g.top).readyAt
+		if g.ready && at > x.now || !g.ready && Time(x.pending.keyOf(&g.place).major) != at {
+			return fmt.Errorf("a group that is ready at %d is misfiled at %d", at, x.now)
+		}
+	}
+	return errors.Join(x.ready.check(), x.pending.check(), x.evictable.check())
+}
+
+func (q *Queue[E]) checkBatch(b *forming[E], l *lane[E]) error {
+	if len(b.marks) > 0 && len(b.marks) != len(b.entries) {
+		return fmt.Errorf("%d entries have %d marks", len(b.entries), len(b.marks))
+	}
+	var (
+		sum          load
+		gaps, pieces int32
+	)
+	for i := range b.entries {
+		m := b.mark(i)
+		switch {
+		case m.id < b.firstID || i > 0 && m.id <= b.mark(i-1).id:
 			return fmt.Errorf("id %d is out of order", m.id)
-		}
-		size += m.size
-		if m.size == 0 {
+		case m.size == 0:
 			gaps++
-		}
-		if m.whole != nil {
+			continue
+		case m.whole != nil:
 			pieces++
 		}
+		sum = q.plus(sum, m.size)
 	}
-	if size != b.size || gaps != b.gaps || b.held < 0 || b.held > pieces {
-		return fmt.Errorf("a batch of size %d with %d gaps and %d pieces is counted as %d, %d and %d held",
-			size, gaps, pieces, b.size, b.gaps, b.held)
+	if sum != b.load || sum.size < 1 || gaps != b.gaps || b.held < 0 || b.held > pieces || b.lane != l {
+		return fmt.Errorf("a batch of %+v with %d gaps and %d pieces is counted as %+v, %d and %d held",
+			sum, gaps, pieces, b.load, b.gaps, b.held)
 	}
 	return nil
 }

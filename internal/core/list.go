@@ -36,8 +36,3 @@ func (l *list[V]) remove(n *node[V]) {
 	n.prev, n.next = nil, nil
 	l.len--
 }
-
-// has reports whether n, which is in no other list, is in l.
-func (l *list[V]) has(n *node[V]) bool {
-	return n.prev != nil || l.front == n
-}

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -25,21 +28,31 @@ type QueueOptions struct {
 	Weight             int
 	Devices            []string
 	Needs              map[string]int64
+	MaxBatchItems      int
+	AllowedSizes       []int
+	Rounding           Rounding
+	PadToLongest       bool
+	BucketByLength     bool
+	SeparatePriorities bool
+	IsolateFailures    bool
 }
 
 // A Shape says how a queue's entries relate to its users' tasks.
 type Shape uint8
 
 const (
-	// Indivisible entries are one task each, and stay in one batch.
+	// Indivisible entries are one task each, whose size is its number of rows.
 	Indivisible Shape = iota
-	// Splittable entries are one task or one piece of a task each.
+	// Splittable entries are one such task or one piece of it each.
 	Splittable
+	// Sized entries are one row each, whose size is its length.
+	Sized
 	// Runs are entries of size n that stand for n tasks of size 1.
 	Runs
 )
 
-// Resolve checks o and returns it with the defaults filled in.
+// Resolve checks o and returns it with the defaults filled in. The result shares
+// no memory with o.
 func (o QueueOptions) Resolve(shape Shape) (QueueOptions, error) {
 	if err := errors.Join(
 		NotNegative("QueueOptions.MaxBatchSize", o.MaxBatchSize),
@@ -48,7 +61,16 @@ func (o QueueOptions) Resolve(shape Shape) (QueueOptions, error) {
 		NotNegative("QueueOptions.MaxTaskSize", o.MaxTaskSize),
 		NotNegative("QueueOptions.MaxInFlight", o.MaxInFlight),
 		NotNegative("QueueOptions.Weight", o.Weight),
+		NotNegative("QueueOptions.MaxBatchItems", o.MaxBatchItems),
+		o.checkLengths(shape),
 	); err != nil {
+		return o, err
+	}
+	o.Devices, o.Needs, o.AllowedSizes = slices.Clone(o.Devices), maps.Clone(o.Needs), slices.Clone(o.AllowedSizes)
+	if shape == Runs && o.MaxBatchItems > 0 { // the two caps are one
+		o.MaxBatchSize, o.MaxBatchItems = min(cmp.Or(o.MaxBatchSize, math.MaxInt), o.MaxBatchItems), 0
+	}
+	if err := o.resolveAllowedSizes(shape); err != nil {
 		return o, err
 	}
 	o.MaxBatchSize = cmp.Or(o.MaxBatchSize, defaultBatchSize)
@@ -56,14 +78,91 @@ func (o QueueOptions) Resolve(shape Shape) (QueueOptions, error) {
 	o.Weight = cmp.Or(o.Weight, 1)
 
 	largest := o.MaxBatchSize
-	if shape == Splittable {
-		largest = mulAdd(o.MaxEnqueuedBatches, o.MaxBatchSize, 0)
-	} else if o.MaxTaskSize > largest {
+	switch {
+	case shape == Splittable:
+		largest = mulSub(o.MaxEnqueuedBatches, o.MaxBatchSize, 0)
+	case o.MaxTaskSize > largest:
 		return o, fmt.Errorf("QueueOptions.MaxTaskSize is %d, but tasks are not split and MaxBatchSize is %d",
 			o.MaxTaskSize, o.MaxBatchSize)
+	case o.PadToLongest && len(o.AllowedSizes) > 0:
+		if largest /= o.AllowedSizes[0]; largest == 0 {
+			return o, fmt.Errorf("QueueOptions.MaxBatchSize is %d, which is too little for any of AllowedSizes %v",
+				o.MaxBatchSize, o.AllowedSizes)
+		}
 	}
 	o.MaxTaskSize = min(cmp.Or(o.MaxTaskSize, largest), largest)
 	return o, nil
+}
+
+// checkLengths refuses the options for lengths where sizes are not lengths.
+func (o *QueueOptions) checkLengths(shape Shape) error {
+	field := "PadToLongest"
+	if !o.PadToLongest {
+		field = "BucketByLength"
+	}
+	switch {
+	case !o.PadToLongest && !o.BucketByLength:
+		return nil
+	case shape == Runs:
+		return fmt.Errorf("QueueOptions.%s is true, but without WithSize items have no length", field)
+	case shape == Splittable:
+		return fmt.Errorf("QueueOptions.%s is true, but Handler.Split would change the lengths", field)
+	default:
+		return nil
+	}
+}
+
+// resolveAllowedSizes makes the cap on what AllowedSizes counts one of them.
+func (o *QueueOptions) resolveAllowedSizes(shape Shape) error {
+	sizes := o.AllowedSizes
+	switch {
+	case o.Rounding > Cheapest:
+		return fmt.Errorf("QueueOptions.Rounding is %d, which is none of PadUp, CutDown and Cheapest", o.Rounding)
+	case len(sizes) == 0 && o.Rounding != PadUp:
+		return errors.New("QueueOptions.Rounding is set, but AllowedSizes is empty")
+	case len(sizes) == 0:
+		return nil
+	}
+	for i, size := range sizes {
+		if size < 1 || i > 0 && size <= sizes[i-1] {
+			return fmt.Errorf("QueueOptions.AllowedSizes is %v, and must be positive and rising", sizes)
+		}
+	}
+	field, limit := "MaxBatchSize", &o.MaxBatchSize
+	if o.countsItems(shape) {
+		field, limit = "MaxBatchItems", &o.MaxBatchItems
+	}
+	if *limit = cmp.Or(*limit, sizes[len(sizes)-1]); !slices.Contains(sizes, *limit) {
+		return fmt.Errorf("QueueOptions.%s is %d, which is not among AllowedSizes %v", field, *limit, sizes)
+	}
+	return nil
+}
+
+// countsItems reports whether a batch has as many rows as it has entries, rather
+// than as its size.
+func (o *QueueOptions) countsItems(shape Shape) bool { return shape == Sized || o.PadToLongest }
+
+// CheckChange returns an error if next differs from o in a field that is fixed
+// for the life of a queue. Both are resolved.
+func (o *QueueOptions) CheckChange(next *QueueOptions) error {
+	for _, f := range []struct {
+		name string
+		same bool
+	}{
+		{"Name", o.Name == next.Name},
+		{"Devices", slices.Equal(o.Devices, next.Devices)},
+		{"Needs", maps.Equal(o.Needs, next.Needs)},
+		{"AllowedSizes", slices.Equal(o.AllowedSizes, next.AllowedSizes)},
+		{"PadToLongest", o.PadToLongest == next.PadToLongest},
+		{"BucketByLength", o.BucketByLength == next.BucketByLength},
+		{"SeparatePriorities", o.SeparatePriorities == next.SeparatePriorities},
+		{"IsolateFailures", o.IsolateFailures == next.IsolateFailures},
+	} {
+		if !f.same {
+			return fmt.Errorf("QueueOptions.%s differs from the queue's, and cannot be changed", f.name)
+		}
+	}
+	return nil
 }
 
 // NotNegative returns an error that names the field if v is negative.
@@ -74,10 +173,14 @@ func NotNegative[N int | time.Duration](field string, v N) error {
 	return nil
 }
 
-// mulAdd returns a×b+c for a, c ≥ 0 and b > 0, saturating at MaxInt.
-func mulAdd(a, b, c int) int {
-	if a > (math.MaxInt-c)/b {
+// mulSub returns a×b−c for numbers that are not negative, between 0 and MaxInt.
+func mulSub(a, b, c int) int {
+	hi, lo := bits.Mul64(uint64(a), uint64(b))
+	if hi > 0 {
 		return math.MaxInt
 	}
-	return a*b + c
+	return int(min(lo-min(lo, uint64(c)), math.MaxInt))
 }
+
+// add returns a+b for numbers that are not negative, saturating at MaxInt.
+func add(a, b int) int { return a + min(b, math.MaxInt-a) }

@@ -1,38 +1,79 @@
 package core
 
+import "time"
+
+// maxSpares bounds what a queue keeps for reuse.
 const maxSpares = 64
 
 // A Queue forms batches from entries of type E.
 //
-// Its invariants: no batch is empty or over MaxBatchSize; there are at most
-// MaxEnqueuedBatches; and whoever is first in the line for room has none.
+// Its invariants: no batch is empty; none was over the limits, nor the queue over
+// its room, when it last grew; and whoever is first in the line has no room.
 type Queue[E any] struct {
-	batches list[forming[E]]
-	tasks   int // in all batches
-	opts    QueueOptions
-	shape   Shape
-	closed  bool
-	line    list[waiting]
+	tasks  int  // in all batches
+	simple bool // Join applies: the queue is open, has one lane and no line, and caps only sizes
+	shape  Shape
+	closed bool
+	stale  bool    // the scheduler must hear even of a later time than told
+	ranked bool    // and of the number of batches
+	first  lane[E] // the only one, until there is an index
+	opts   QueueOptions
 
 	// told is the latest time at which the scheduler will next look at this
 	// queue, as far as the queue knows. It is Never when the scheduler must hear
 	// of any change, and always when it need hear of none.
-	told   Time
-	stale  bool // the scheduler must hear even of a later time
-	ranked bool // and of the number of batches
+	told Time
+
+	batches   int // in all lanes
+	line      line
+	index     *index[E]
+	rejected  *rejected[E]
+	sizeCosts *sizeCosts
+	traits    *Traits[E]
 
 	spare   *node[forming[E]] // the first of the batches kept for reuse
 	spares  int
 	lastLen int // entries in the latest batch to be outgrown or taken
 }
 
+// Traits is what a queue must know of its entries.
+type Traits[E any] struct {
+	Shape Shape
+
+	// Divide cuts a run after its first n tasks. Only [Runs] need it.
+	Divide func(run E, n int) (head, tail E)
+
+	// MayReject says that the driver can tell a task's owner when the task is
+	// rejected after admission. Otherwise none is.
+	MayReject bool
+}
+
 // Init prepares an empty queue. The options must be resolved.
-func (q *Queue[E]) Init(opts QueueOptions, shape Shape) {
-	*q = Queue[E]{opts: opts, shape: shape, told: Never}
+func (q *Queue[E]) Init(opts QueueOptions, traits *Traits[E]) {
+	*q = Queue[E]{shape: traits.Shape, traits: traits, told: Never}
+	q.setOptions(opts)
+}
+
+func (q *Queue[E]) setOptions(opts QueueOptions) {
+	q.opts = opts
+	if opts.Rounding == Cheapest && q.sizeCosts == nil {
+		q.sizeCosts = &sizeCosts{took: make([]time.Duration, len(opts.AllowedSizes))}
+	}
+	q.noteSimple()
+}
+
+// noteSimple follows a change of what simple depends on.
+func (q *Queue[E]) noteSimple() {
+	o := &q.opts
+	q.simple = !q.closed && q.index == nil && len(q.line.waiters) == 0 &&
+		o.MaxBatchItems == 0 && !o.PadToLongest && !o.BucketByLength
 }
 
 // Options returns the queue's options.
 func (q *Queue[E]) Options() *QueueOptions { return &q.opts }
+
+// Shape returns the shape of the queue's entries.
+func (q *Queue[E]) Shape() Shape { return q.shape }
 
 // Len returns the number of waiting tasks and pieces.
 func (q *Queue[E]) Len() int { return q.tasks }
@@ -41,15 +82,14 @@ func (q *Queue[E]) Len() int { return q.tasks }
 func (q *Queue[E]) Closed() bool { return q.closed }
 
 // Drained reports whether the queue is closed and has nothing left to run.
-func (q *Queue[E]) Drained() bool { return q.closed && q.batches.len == 0 }
+func (q *Queue[E]) Drained() bool { return q.closed && q.batches == 0 }
 
-// Join adds e to the last batch, if the queue is open to newcomers and that
-// batch has room. It is the fast path, and needs no clock. It reports whether
-// the batch is now full, which is the one way in which it can make the queue
-// stale.
+// Join is [Queue.JoinItem] for a single task without key or priority, where that
+// is quick. It reports whether the batch is now full, which is the one way in
+// which it can make the queue stale.
 func (q *Queue[E]) Join(e E, size int) (t Ticket[E], ok, filled bool) {
-	last := q.batches.back
-	if last == nil || q.closed || q.line.len > 0 || size > q.opts.MaxTaskSize {
+	last := q.first.batches.back
+	if last == nil || !q.simple || size > q.opts.MaxTaskSize {
 		return t, false, false
 	}
 	b := &last.val
@@ -61,40 +101,56 @@ func (q *Queue[E]) Join(e E, size int) (t Ticket[E], ok, filled bool) {
 	if size == 1 && len(b.marks) == 0 {
 		t.id = b.firstID + uint64(len(b.entries))
 		b.entries = append(b.entries, e)
-		b.size++
 	} else {
 		t.id = b.add(e, mark[E]{size: size})
 	}
-	q.tasks += q.tasksIn(size)
+	b.size += size
+	b.tasks++
+	q.tasks++
 	return t, true, size == room
 }
 
-// Add puts e in the last batch if it fits there, and in a new one if not. The
-// caller must know that there is room, and that it is its turn.
-func (q *Queue[E]) Add(e E, size int, now Time) Ticket[E] {
-	return q.add(e, mark[E]{size: size}, now)
+// JoinItem adds a newcomer to the last batch of its lane, if that and the queue
+// have room for it. Unlike [Queue.Add], it needs no clock.
+func (q *Queue[E]) JoinItem(e E, it Item) (Ticket[E], bool) {
+	if q.closed || len(q.line.waiters) > 0 || it.Size > q.opts.MaxTaskSize {
+		return Ticket[E]{}, false
+	}
+	l := q.find(it)
+	last := lastLoad(l)
+	if last.tasks == 0 || !q.fits(last, it.Size) || q.cost(last, it.Size) > q.Capacity() {
+		return Ticket[E]{}, false
+	}
+	return q.push(l, e, mark[E]{size: it.Size}), true
 }
 
-func (q *Queue[E]) add(e E, m mark[E], now Time) Ticket[E] {
-	if m.size > q.lastRoom() {
-		q.open(m.size, now)
+// Add puts e in the last batch of its lane if it fits there, and in a new one if
+// not. The caller must know that there is room, and that it is its turn.
+func (q *Queue[E]) Add(e E, it Item, now Time) Ticket[E] {
+	q.evictFor(it)
+	return q.add(q.laneFor(it), e, mark[E]{size: it.Size}, now)
+}
+
+func (q *Queue[E]) add(l *lane[E], e E, m mark[E], now Time) Ticket[E] {
+	if last := l.batches.back; last == nil || !q.fits(last.val.load, m.size) {
+		q.open(l, m.size, now)
 	}
-	last := q.batches.back
+	return q.push(l, e, m)
+}
+
+// push adds an entry to the lane's last batch.
+func (q *Queue[E]) push(l *lane[E], e E, m mark[E]) Ticket[E] {
+	last := l.batches.back
+	t := Ticket[E]{last, last.val.add(e, m)}
+	last.val.load = q.plus(last.val.load, m.size)
 	q.tasks += q.tasksIn(m.size)
-	return Ticket[E]{last, last.val.add(e, m)}
-}
-
-// tasksIn returns the number of tasks in an entry of the size.
-func (q *Queue[E]) tasksIn(size int) int {
-	if q.shape == Runs {
-		return size
-	}
-	return 1
+	q.changed(l)
+	return t
 }
 
 // open starts a batch for a first entry of the size.
-func (q *Queue[E]) open(size int, now Time) {
-	if last := q.batches.back; last != nil {
+func (q *Queue[E]) open(l *lane[E], size int, now Time) {
+	if last := l.batches.back; last != nil {
 		q.lastLen = len(last.val.entries)
 	}
 	n := q.spare
@@ -104,25 +160,47 @@ func (q *Queue[E]) open(size int, now Time) {
 		q.spare, n.next = n.next, nil
 		q.spares--
 	}
-	// The batch before is the best guess at how many entries will come.
-	if want := min(max(q.lastLen, 2), q.opts.MaxBatchSize-size+1); cap(n.val.entries) < want {
+	// The batch before is the best guess at how many entries will come. Among many
+	// lanes a wrong guess would be multiplied, so there it is kept small.
+	want := min(max(q.lastLen, 2), max(q.opts.MaxBatchSize-size, 0)+1)
+	if q.index != nil {
+		want = min(want, maxSpares)
+	}
+	if cap(n.val.entries) < want {
 		n.val.entries = make([]E, 0, want)
 	}
-	n.val.opened = now
-	q.batches.pushBack(n)
-	q.recounted()
+	n.val.lane, n.val.opened = l, now
+	l.batches.pushBack(n)
+	q.recount(+1)
 }
 
-// recounted follows a change in the number of batches, on which the rank of a
-// ready queue may depend.
-func (q *Queue[E]) recounted() { q.stale = q.stale || q.ranked && q.told <= atOnce }
+// drop takes an emptied batch out of its lane.
+func (q *Queue[E]) drop(n *node[forming[E]]) {
+	n.val.lane.batches.remove(n)
+	n.val.reset()
+	q.recount(-1)
+	if q.batches == 0 { // a queue that may go idle keeps only one
+		q.spare, q.spares = nil, 0
+	}
+	if q.spares < maxSpares {
+		q.spare, n.next = n, q.spare
+		q.spares++
+	}
+}
+
+// recount changes the number of batches, on which the rank of a ready queue may
+// depend.
+func (q *Queue[E]) recount(delta int) {
+	q.batches += delta
+	q.stale = q.stale || q.ranked && q.told <= atOnce
+}
 
 // Withdraw takes a caller's work back: its place in the line, unless w is nil,
 // and those of its entries that still wait. Their room goes to the line.
 func (q *Queue[E]) Withdraw(w *Waiter, tickets []Ticket[E], now Time) {
 	before := q.readyAt()
-	if w != nil && q.line.has(&w.node) {
-		q.line.remove(&w.node)
+	if w != nil {
+		q.line.leave(w)
 	}
 	for _, t := range tickets {
 		if i, ok := t.batch.val.find(t.id); ok {
@@ -134,10 +212,23 @@ func (q *Queue[E]) Withdraw(w *Waiter, tickets []Ticket[E], now Time) {
 
 // remove takes out entry i of a batch, and the batch too if that empties it.
 func (q *Queue[E]) remove(n *node[forming[E]], i int) {
-	q.tasks -= q.tasksIn(n.val.remove(i))
-	if n.val.size == 0 {
-		q.detach(n, new(Batch[E]))
+	size := n.val.mark(i).size
+	n.val.remove(i)
+	q.lighten(n, load{size, q.tasksIn(size), size})
+}
+
+// lighten accounts for entries that have left a batch.
+func (q *Queue[E]) lighten(n *node[forming[E]], gone load) {
+	b, l := &n.val, n.val.lane
+	b.size -= gone.size
+	b.tasks -= gone.tasks
+	q.tasks -= gone.tasks
+	if b.size == 0 {
+		q.drop(n)
+	} else if b.longest > 0 && gone.longest >= b.longest {
+		b.remeasure()
 	}
+	q.changed(l)
 }
 
 // shrunk follows removals from a queue that was to be ready at the given time.
@@ -146,67 +237,52 @@ func (q *Queue[E]) shrunk(wasReadyAt, now Time) {
 	q.stale = q.stale || q.readyAt() != wasReadyAt || q.Drained()
 }
 
-// Take moves the first batch to out if it is ready, and gives its room to the
-// line. It appends to out.Pieces, and keeps the buffer of out.Entries, which must
-// be empty, for a later batch.
-func (q *Queue[E]) Take(now Time, out *Batch[E]) bool {
-	if q.readyAt() > now {
-		return false
+// Flush makes the batches that wait now ready.
+func (q *Queue[E]) Flush() {
+	for _, l := range q.lanes() {
+		for n := l.batches.back; n != nil && !n.val.flushed; n = n.prev {
+			n.val.flushed = true
+		}
+		q.changed(l)
 	}
-	first := q.batches.front
-	out.Wait = now.Sub(first.val.opened)
-	switch {
-	case q.full(first):
-		out.Reason = Full
-	case out.Wait >= q.opts.BatchTimeout:
-		out.Reason = Timeout
-	case q.closed:
-		out.Reason = Closing
-	default:
-		out.Reason = Backpressure
-	}
-	q.detach(first, out)
-	q.lastLen = len(out.Entries)
-	q.admit(now)
-	return true
 }
 
-// detach moves a batch out of the queue.
-func (q *Queue[E]) detach(n *node[forming[E]], out *Batch[E]) {
-	q.batches.remove(n)
-	q.recounted()
-	n.val.moveTo(out)
-	out.Tasks = len(out.Entries)
-	if q.shape == Runs {
-		out.Tasks = out.Size
+// Reconfigure changes the options of the queue and of its seat, to ones that have
+// passed [QueueOptions.CheckChange]. Waiting batches that are over the new limits
+// are taken in parts. The queue must report.
+func (q *Queue[E]) Reconfigure(opts QueueOptions, seat *Seat, now Time) {
+	q.setOptions(opts)
+	seat.configure(&opts)
+	q.reassess(now)
+}
+
+// reassess follows a change of the rules for all lanes.
+func (q *Queue[E]) reassess(now Time) {
+	for _, l := range q.lanes() {
+		q.changed(l)
 	}
-	q.tasks -= out.Tasks
-	if q.batches.len == 0 { // a queue that may go idle keeps only one
-		q.spare, q.spares = nil, 0
-	}
-	if q.spares < maxSpares {
-		q.spare, n.next = n, q.spare
-		q.spares++
-	}
+	q.admit(now)
 }
 
 // Close makes every batch ready, and turns away the waiters of whose work
 // nothing has been admitted.
 func (q *Queue[E]) Close(now Time) {
 	q.closed = true
-	q.turnAway(false)
-	q.admit(now)
+	q.line.turnAway(false)
+	q.reassess(now)
 }
 
 // Discard empties a closed queue: it turns away all waiters, and returns the
 // entries.
 func (q *Queue[E]) Discard() []E {
-	q.turnAway(true)
+	q.line.turnAway(true)
 	var all []E
-	for q.batches.len > 0 {
-		var b Batch[E]
-		q.detach(q.batches.front, &b)
-		all = append(all, b.Entries...)
+	for _, l := range q.lanes() {
+		for l.batches.len > 0 {
+			var b Batch[E]
+			q.takeWhole(l.batches.front, &b)
+			all = append(all, b.Entries...)
+		}
 	}
 	return all
 }

@@ -1,23 +1,56 @@
 package core
 
-// full reports whether a batch can take no more: it has reached the limit, or a
-// later task did not fit.
-func (q *Queue[E]) full(n *node[forming[E]]) bool {
-	return n.next != nil || n.val.size >= q.opts.MaxBatchSize
+// A survey is the state of the first batches of a group's lanes.
+type survey struct {
+	readyAt Time // if nothing else happens and nobody waits for room; Never if they are held
+	opened  Time // the earliest
+	full    bool // together they can take no more
+	flushed bool
 }
 
-// readyAt returns when the first batch is ready, if nothing else happens.
-func (q *Queue[E]) readyAt() Time {
-	switch first := q.batches.front; {
-	case first == nil || first.val.held > 0:
-		return Never
-	case q.full(first) || q.closed || q.line.len > 0:
-		return always
-	case q.opts.BatchTimeout == 0:
-		return atOnce
-	default:
-		return first.val.opened.Add(q.opts.BatchTimeout)
+func (q *Queue[E]) survey(top *lane[E]) survey {
+	s := survey{readyAt: Never, opened: Never}
+	if top.batches.front.val.held > 0 {
+		return s
 	}
+	var all load
+	for l := top; l != nil; l = l.lower {
+		if first := l.batches.front; first.val.held == 0 {
+			b := &first.val
+			all = load{add(all.size, b.size), all.tasks + b.tasks, max(all.longest, b.longest)}
+			s.opened, s.flushed, s.full = min(s.opened, b.opened), s.flushed || b.flushed, s.full || first.next != nil
+		}
+	}
+	switch s.full = s.full || !q.fits(all, 1); {
+	case s.full || s.flushed || q.closed:
+		s.readyAt = always
+	case q.opts.BatchTimeout == 0:
+		s.readyAt = atOnce
+	default:
+		s.readyAt = min(s.opened.Add(q.opts.BatchTimeout), distant)
+	}
+	return s
+}
+
+// readyAt returns when the queue has a batch to take, if nothing else happens.
+func (q *Queue[E]) readyAt() Time {
+	var at Time
+	switch x := q.index; {
+	case q.batches == 0:
+		return Never
+	case x == nil:
+		at = q.survey(&q.first).readyAt
+	case len(x.ready) == 0:
+		at = Time(x.pending[0].key.major)
+	case len(x.groups) == 1:
+		at = q.survey(x.ready[0].val.top).readyAt
+	default:
+		return always
+	}
+	if at != Never && len(q.line.waiters) > 0 {
+		return always
+	}
+	return at
 }
 
 // Stale reports whether the queue has changed in a way that the scheduler must
@@ -31,16 +64,18 @@ func (q *Queue[E]) Stale() bool {
 	return true
 }
 
-// Report brings the queue's seat up to date.
-func (q *Queue[E]) Report(s *Seat) {
-	q.told, q.stale = s.update(q.readyAt(), q.batches.len), false
+// Report brings the queue's seat up to date. It returns whether there is
+// something for [Queue.TakeRejected].
+func (q *Queue[E]) Report(s *Seat) (rejected bool) {
+	q.told, q.stale = s.update(q.readyAt(), q.batches), false
 	q.ranked = s.account != nil
 	if Checking.Load() {
 		mustHold(q.check(), s.sched.check())
 	}
+	return q.rejected.len() > 0
 }
 
-// Growing reports whether the first batch is ready only because its timeout is
+// Growing reports whether the next batch is ready only because its timeout is
 // 0, and so would take more entries. If so, the queue becomes stale when that
 // changes, so that a driver can leave the batch for a moment.
 func (q *Queue[E]) Growing() bool {

@@ -1,5 +1,12 @@
 package core
 
+import "math"
+
+// Room is counted in size units. The queue has MaxEnqueuedBatches × MaxBatchSize.
+// A batch with another behind it takes MaxBatchSize whatever it holds, and the
+// last batch of a lane takes what it holds. For a single lane that allows exactly
+// MaxEnqueuedBatches batches, while many keys can each have a small one.
+
 // MaxPieces bounds the number of pieces of one task, so that a wrong size
 // cannot take all memory.
 const MaxPieces = 1 << 20
@@ -15,84 +22,148 @@ const (
 	Closed
 )
 
+// Items describes the tasks of one caller.
+type Items struct {
+	N        int
+	Sizes    []int // nil if all are 1
+	Keys     []Key // nil for none
+	Priority int8
+}
+
+// At describes task i.
+func (s *Items) At(i int) Item {
+	it := Item{Size: 1, Priority: s.Priority}
+	if s.Sizes != nil {
+		it.Size = s.Sizes[i]
+	}
+	if s.Keys != nil {
+		it.Key = s.Keys[i]
+	}
+	return it
+}
+
 // Judge gives the verdict on one task.
-func (q *Queue[E]) Judge(size int) Verdict {
-	tooLarge := size > q.opts.MaxTaskSize || size > MaxPieces && size/q.opts.MaxBatchSize > MaxPieces
-	return q.verdict(tooLarge, q.HasRoom(size))
+func (q *Queue[E]) Judge(it Item) Verdict {
+	return q.verdict(q.TooLarge(it.Size), q.HasRoom(it), it.Priority)
 }
 
-// JudgeAll gives the verdict on n tasks together, each within MaxTaskSize. In a
-// queue of [Runs], sizes is nil.
-func (q *Queue[E]) JudgeAll(n int, sizes []int) Verdict {
-	return q.verdict(
-		q.newBatches(n, sizes, 0) > q.opts.MaxEnqueuedBatches,
-		q.newBatches(n, sizes, q.lastRoom()) <= q.freeSlots())
+// TooLarge reports whether a task could never be admitted.
+func (q *Queue[E]) TooLarge(size int) bool {
+	return size > q.opts.MaxTaskSize || size > MaxPieces && size/q.opts.MaxBatchSize > MaxPieces
 }
 
-func (q *Queue[E]) verdict(tooLarge, hasRoom bool) Verdict {
+// JudgeAll gives the verdict on tasks together. It passes over those of size 0.
+func (q *Queue[E]) JudgeAll(items *Items) Verdict {
+	if items.Priority != 0 && q.index == nil {
+		q.startIndex()
+	}
+	now, ifEmpty := items.N, items.N
+	if items.Sizes != nil {
+		now, ifEmpty = q.costOfAll(items, false), q.costOfAll(items, true)
+	}
+	tooLarge := ifEmpty > mulSub(q.opts.MaxEnqueuedBatches, q.opts.MaxBatchSize, 0)
+	return q.verdict(tooLarge, q.available(now, items.Priority) == now, items.Priority)
+}
+
+func (q *Queue[E]) verdict(tooLarge, hasRoom bool, priority int8) Verdict {
 	switch {
 	case q.closed:
 		return Closed
 	case tooLarge:
 		return TooLarge
-	case !hasRoom || q.line.len > 0:
+	case !hasRoom || q.line.blocks(priority):
 		return NoRoom
 	default:
 		return Fits
 	}
 }
 
-// newBatches counts the batches that n tasks would start behind one with the
-// given room.
-func (q *Queue[E]) newBatches(n int, sizes []int, room int) int {
-	if sizes == nil {
-		return ceilDiv(max(n-room, 0), q.opts.MaxBatchSize)
-	}
-	batches := 0
-	for _, size := range sizes {
-		if size > room {
-			batches++
-			room = q.opts.MaxBatchSize
+// costOfAll returns the room that tasks would take now, or in the empty queue.
+func (q *Queue[E]) costOfAll(items *Items, empty bool) int {
+	var (
+		total  int
+		id     groupID
+		last   load // the last batch of the lane of id
+		others map[groupID]load
+	)
+	for i := range items.N {
+		it := items.At(i)
+		if it.Size == 0 {
+			continue
 		}
-		room -= size
+		if next := q.groupID(it); next != id || total == 0 {
+			if total > 0 {
+				if others == nil {
+					others = map[groupID]load{}
+				}
+				others[id] = last
+			}
+			if id, last = next, others[next]; last.tasks == 0 && !empty {
+				last = lastLoad(q.find(it))
+			}
+		}
+		total = add(total, q.cost(last, it.Size))
+		if !q.fits(last, it.Size) {
+			last = load{}
+		}
+		last = q.plus(last, it.Size)
 	}
-	return batches
+	return total
 }
 
-// HasRoom reports whether there is room for a task, regardless of the line.
-func (q *Queue[E]) HasRoom(size int) bool {
-	if q.shape == Splittable {
-		return size <= q.Capacity()
-	}
-	return size <= q.lastRoom() || q.freeSlots() > 0
+// HasRoom reports whether there is room for a task, or can be made by eviction,
+// regardless of the line.
+func (q *Queue[E]) HasRoom(it Item) bool {
+	cost := q.cost(lastLoad(q.find(it)), it.Size)
+	return q.available(cost, it.Priority) == cost
 }
 
-// NextRoom returns the largest size that would join the last batch or, if that
-// is full, start a new one.
-func (q *Queue[E]) NextRoom() int {
-	if room := q.lastRoom(); room > 0 || q.freeSlots() <= 0 {
-		return room
+// RunRoom returns how many of a run of it.Size tasks can be added as one entry.
+func (q *Queue[E]) RunRoom(it Item) int {
+	return q.available(min(it.Size, q.nextRoom(lastLoad(q.find(it)))), it.Priority)
+}
+
+// nextRoom returns the largest size that would join a last batch or, if that is
+// full, start a new one.
+func (q *Queue[E]) nextRoom(last load) int {
+	if !q.fits(last, 1) {
+		return q.opts.MaxBatchSize
 	}
-	return q.opts.MaxBatchSize
+	return q.opts.MaxBatchSize - last.size
+}
+
+// cost returns the room that a task takes behind a last batch.
+func (q *Queue[E]) cost(last load, size int) int {
+	switch {
+	case last.tasks == 0 || q.shape == Splittable && q.fits(last, 1):
+		return size
+	case q.fits(last, size):
+		return q.taken(q.plus(last, size)) - q.taken(last)
+	default:
+		return add(q.opts.MaxBatchSize-q.taken(last), size)
+	}
 }
 
 // Capacity returns the size units that are still free, saturating at MaxInt.
 func (q *Queue[E]) Capacity() int {
-	return mulAdd(q.freeSlots(), q.opts.MaxBatchSize, q.lastRoom())
+	o := &q.opts
+	if x := q.index; x != nil {
+		return min(mulSub(max(o.MaxEnqueuedBatches-x.shut, 0), o.MaxBatchSize, x.open), math.MaxInt-x.open)
+	}
+	shut, open := q.tally(&q.first) // the last batch can be filled even if the depth has been lowered
+	return mulSub(max(o.MaxEnqueuedBatches-shut, 1), o.MaxBatchSize, open)
 }
 
-func (q *Queue[E]) freeSlots() int { return q.opts.MaxEnqueuedBatches - q.batches.len }
-
-func (q *Queue[E]) lastRoom() int {
-	if q.batches.back == nil {
-		return 0
-	}
-	return q.opts.MaxBatchSize - q.batches.back.val.size
+// tally returns the number of a lane's batches that have another behind them, and
+// the room that the last takes.
+func (q *Queue[E]) tally(l *lane[E]) (shut, open int) {
+	return max(l.batches.len-1, 0), q.taken(lastLoad(l))
 }
 
-func ceilDiv(a, b int) int {
-	if a == 0 {
-		return 0
+// lastLoad returns the load of the last batch of l, which may be nil or empty.
+func lastLoad[E any](l *lane[E]) load {
+	if l == nil || l.batches.back == nil {
+		return load{}
 	}
-	return (a-1)/b + 1
+	return l.batches.back.val.load
 }

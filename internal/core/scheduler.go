@@ -38,6 +38,7 @@ type Seat struct {
 	lastTurn uint64
 	running  int
 	limit    int // on running; 0 for none
+	paused   bool
 }
 
 // Add gives a queue with the resolved options its seat, unless it could run on no
@@ -51,13 +52,25 @@ func (s *Scheduler) Add(seat *Seat, opts *QueueOptions) error {
 		c = &s.unplaced
 	}
 	s.turns++
-	seat.sched, seat.class, seat.lastTurn, seat.limit = s, c, s.turns, opts.MaxInFlight
+	seat.sched, seat.class, seat.lastTurn = s, c, s.turns
 	seat.ready.val, seat.timer.val = seat, seat
 	if s.ranking != nil {
-		seat.account = &account{state: QueueState{Name: opts.Name, Weight: opts.Weight}}
+		seat.account = &account{state: QueueState{Name: opts.Name}}
 	}
+	seat.configure(opts)
 	return nil
 }
+
+// configure applies the options that can change.
+func (seat *Seat) configure(opts *QueueOptions) {
+	seat.limit = opts.MaxInFlight
+	if seat.account != nil {
+		seat.account.state.Weight = opts.Weight
+	}
+}
+
+// Pause says whether the seat's batches must wait. The queue must report.
+func (seat *Seat) Pause(paused bool) { seat.paused = paused }
 
 // Remove forgets a seat.
 func (s *Scheduler) Remove(seat *Seat) {
@@ -134,7 +147,9 @@ func (seat *Seat) Finish(run Run, took time.Duration) bool {
 	return wasSaturated
 }
 
-func (seat *Seat) saturated() bool { return seat.limit > 0 && seat.running >= seat.limit }
+func (seat *Seat) saturated() bool {
+	return seat.paused || seat.limit > 0 && seat.running >= seat.limit
+}
 
 // update files the seat of a queue that is ready at the given time. It returns
 // the time by which the scheduler will look at the queue again unasked.
@@ -166,7 +181,7 @@ func (seat *Seat) lookAgainBy(t Time) Time {
 			return set
 		}
 	}
-	if t != Never {
+	if t <= Last {
 		timers.set(&seat.timer, key{int64(t), seat.lastTurn})
 	}
 	return t

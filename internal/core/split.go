@@ -1,6 +1,9 @@
 package core
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // A Whole is a task that waits as several pieces, in consecutive batches. The
 // queue keeps placeholders, so the task can be split before or after they leave.
@@ -15,7 +18,6 @@ type Piece[E any] struct {
 	At    int // index in Entries
 	Of    Whole[E]
 	Index int // of the piece in the task
-	Size  int
 }
 
 // A Cut gives the sizes of a task's pieces: the first tops up the last batch,
@@ -24,16 +26,16 @@ type Cut struct{ total, first, rest int }
 
 // Cut plans the pieces of a task for which there is room. It returns false if
 // the task can stay whole.
-func (q *Queue[E]) Cut(size int) (Cut, bool) {
+func (q *Queue[E]) Cut(it Item) (Cut, bool) {
 	if q.shape != Splittable {
 		return Cut{}, false
 	}
-	c := Cut{total: size, first: q.NextRoom(), rest: q.opts.MaxBatchSize}
-	return c, size > c.first
+	c := Cut{total: it.Size, first: q.nextRoom(lastLoad(q.find(it))), rest: q.opts.MaxBatchSize}
+	return c, it.Size > c.first
 }
 
 // Len returns the number of pieces.
-func (c Cut) Len() int { return 1 + ceilDiv(c.total-c.first, c.rest) }
+func (c Cut) Len() int { return 2 + (c.total-c.first-1)/c.rest }
 
 // Size returns the size of piece i.
 func (c Cut) Size(i int) int {
@@ -52,28 +54,51 @@ type Reservation[E any] struct {
 
 // Reserve adds placeholders for the pieces of w, as just planned. If they are
 // held, their batches are not ready until [Queue.Publish] or [Queue.Undo].
-func (q *Queue[E]) Reserve(w Whole[E], c Cut, held bool, now Time) Reservation[E] {
-	r := Reservation[E]{whole: w, held: held}
+func (q *Queue[E]) Reserve(w Whole[E], it Item, c Cut, held bool, now Time) Reservation[E] {
+	q.evictFor(it)
+	r, l := Reservation[E]{whole: w, held: held}, q.laneFor(it)
 	var placeholder E
 	for i := range c.Len() {
-		r.last = q.add(placeholder, mark[E]{size: c.Size(i), whole: w, index: i}, now)
+		r.last = q.add(l, placeholder, mark[E]{size: c.Size(i), whole: w, index: i}, now)
 		if held {
-			r.last.batch.val.held++
+			q.hold(r.last.batch, +1)
 		}
 	}
 	return r
+}
+
+// hold changes the number of a batch's held pieces. Nothing is evicted from a lane
+// that has any.
+func (q *Queue[E]) hold(n *node[forming[E]], delta int32) {
+	l := n.val.lane
+	n.val.held += delta
+	l.held += int(delta)
+	if x := q.index; x != nil {
+		x.fileVictim(l, x.evictable.keyOf(&l.place).minor)
+		q.changed(l)
+	}
+}
+
+// fileVictim puts a lane in its place in the order of eviction.
+func (x *index[E]) fileVictim(l *lane[E], age uint64) {
+	k := key{int64(l.priority), age}
+	if l.held > 0 {
+		k.major = math.MaxInt64
+	}
+	x.evictable.set(&l.place, k)
 }
 
 // Publish lets the batches of a held reservation go.
 func (q *Queue[E]) Publish(r Reservation[E], c Cut) {
 	n := r.last.batch
 	for range c.Len() {
-		n.val.held--
+		q.hold(n, -1)
 		n = n.prev
 	}
 }
 
-// Undo removes the pieces that still wait, and gives their room to the line.
+// Undo removes the pieces that still wait, and gives their room to the line. If the
+// last piece has been evicted, the others stay for the driver to drop.
 func (q *Queue[E]) Undo(r Reservation[E], now Time) {
 	before := q.readyAt()
 	n := r.last.batch
@@ -81,7 +106,7 @@ func (q *Queue[E]) Undo(r Reservation[E], now Time) {
 	for ok {
 		prev := n.prev
 		if r.held {
-			n.val.held--
+			q.hold(n, -1)
 		}
 		q.remove(n, i)
 		if n = prev; n == nil {

@@ -11,6 +11,12 @@ type Time int64
 // Never is later than every instant.
 const Never Time = math.MaxInt64
 
+// distant is the latest time for which anything waits. No clock reaches it.
+const distant = Never - 1
+
+// Last is the latest time that a driver may give.
+const Last = distant - 1
+
 // Two times that precede every instant, so that they need no clock to compare.
 const (
 	always Time = math.MinInt64 // the batch has no reason to wait

@@ -1,0 +1,221 @@
+package core
+
+import (
+	"math"
+	"math/bits"
+)
+
+// An Item describes a task to its queue.
+type Item struct {
+	Size     int
+	Key      Key
+	Priority int8
+}
+
+// A Key is any comparable value, or nil. Only tasks of equal keys share a batch.
+type Key any
+
+// A lane holds the batches of tasks that are alike in key, bucket and priority.
+// A queue that has seen only one kind has a single lane, and no index.
+type lane[E any] struct {
+	batches list[forming[E]]
+	held    int // summed over the batches
+
+	// The rest belongs to the index.
+	priority int8
+	group    *group[E]
+	lower    *lane[E]         // the group's next lane
+	place    member[*lane[E]] // in index.evictable
+	shut     int              // as last tallied: batches that have another behind them
+	open     int              // and what the last batch takes
+}
+
+// A group is the lanes that can share a batch: those of one key and bucket, unless
+// priorities are kept apart.
+type group[E any] struct {
+	id    groupID
+	top   *lane[E] // by falling priority
+	place member[*group[E]]
+	ready bool // which heap place is in
+	turn  uint64
+}
+
+type groupID struct {
+	key      Key
+	bucket   uint8
+	priority int8
+}
+
+// An index is to the groups of a queue what a [Scheduler] is to queues. A lane or
+// group exists only while it has a batch.
+type index[E any] struct {
+	groups    map[groupID]*group[E]
+	recent    *group[E]       // the last one found
+	ready     heap[*group[E]] // by priority, then by the turn that each had last
+	pending   heap[*group[E]] // by when they are ready
+	evictable heap[*lane[E]]  // lowest priority first, then the youngest
+	now       Time            // as of the last Take
+	turns     uint64
+	peak      int // groups since the index was made
+	shut      int // summed over the lanes
+	open      int
+}
+
+func (q *Queue[E]) groupID(it Item) groupID {
+	id := groupID{key: it.Key}
+	if q.opts.BucketByLength {
+		id.bucket = uint8(bits.Len(uint(it.Size - 1))) // up to 1, 2, 4, 8, ...
+	}
+	if q.opts.SeparatePriorities {
+		id.priority = it.Priority
+	}
+	return id
+}
+
+// find returns the lane of a task, or nil if it has none yet.
+func (q *Queue[E]) find(it Item) *lane[E] {
+	id := q.groupID(it)
+	if q.index == nil {
+		if id == (groupID{}) && it.Priority == 0 {
+			return &q.first
+		}
+		q.startIndex()
+	}
+	if g := q.index.group(id); g != nil {
+		for l := g.top; l != nil; l = l.lower {
+			if l.priority == it.Priority {
+				return l
+			}
+		}
+	}
+	return nil
+}
+
+func (x *index[E]) group(id groupID) *group[E] {
+	if x.recent == nil || x.recent.id != id {
+		x.recent = x.groups[id]
+	}
+	return x.recent
+}
+
+// startIndex makes the queue's single lane one among many.
+func (q *Queue[E]) startIndex() {
+	q.index, q.simple = &index[E]{groups: map[groupID]*group[E]{}, now: always}, false
+	if q.first.batches.len > 0 {
+		q.index.insert(&q.first, groupID{})
+		q.changed(&q.first)
+	}
+}
+
+// laneFor returns the lane of a task, into which the caller must put it.
+func (q *Queue[E]) laneFor(it Item) *lane[E] {
+	l := q.find(it)
+	if l == nil {
+		l = &lane[E]{priority: it.Priority}
+		q.index.insert(l, q.groupID(it))
+	}
+	return l
+}
+
+func (x *index[E]) insert(l *lane[E], id groupID) {
+	x.turns++
+	g := x.group(id)
+	if g == nil {
+		g = &group[E]{id: id, turn: x.turns}
+		g.place.val, x.groups[id] = g, g
+		x.peak = max(x.peak, len(x.groups))
+	}
+	link := &g.top
+	for *link != nil && (*link).priority > l.priority {
+		link = &(*link).lower
+	}
+	l.group, l.lower, l.place.val, *link = g, *link, l, l
+	x.fileVictim(l, math.MaxUint64-x.turns)
+}
+
+// changed follows every change of a lane's batches.
+func (q *Queue[E]) changed(l *lane[E]) {
+	x := q.index
+	if x == nil {
+		return
+	}
+	shut, open := q.tally(l)
+	x.shut, x.open, l.shut, l.open = x.shut+shut-l.shut, x.open+open-l.open, shut, open
+	g := l.group
+	if l.batches.len == 0 {
+		link := &g.top
+		for *link != l {
+			link = &(*link).lower
+		}
+		*link, l.group, l.lower = l.lower, nil, nil
+		x.evictable.remove(&l.place)
+	}
+	q.refile(g)
+}
+
+// refile puts a group where it now belongs, or forgets it if it is empty.
+func (q *Queue[E]) refile(g *group[E]) {
+	x := q.index
+	if g.top == nil {
+		x.heapOf(g).remove(&g.place)
+		delete(x.groups, g.id)
+		x.recent = nil
+		if len(x.groups) == 0 && x.peak > maxSpares { // maps and heaps never shrink
+			*x = index[E]{groups: map[groupID]*group[E]{}, now: x.now}
+		}
+		return
+	}
+	at := q.survey(g.top).readyAt
+	if ready := at <= x.now; ready != g.ready {
+		x.heapOf(g).remove(&g.place)
+		g.ready = ready
+	}
+	k := key{int64(at), g.turn}
+	if g.ready {
+		k.major = -int64(g.top.priority)
+	}
+	if h := x.heapOf(g); !g.place.listed() || h.keyOf(&g.place) != k {
+		h.set(&g.place, k)
+	}
+}
+
+func (x *index[E]) heapOf(g *group[E]) *heap[*group[E]] {
+	if g.ready {
+		return &x.ready
+	}
+	return &x.pending
+}
+
+// nextLane returns the top lane of the group whose turn it is, in a queue that is
+// ready. If only the line makes it so, that is the group which has waited longest.
+func (q *Queue[E]) nextLane(now Time) *lane[E] {
+	x := q.index
+	if x == nil {
+		return &q.first
+	}
+	for x.now = now; len(x.pending) > 0 && Time(x.pending[0].key.major) <= now; {
+		q.refile(x.pending[0].val)
+	}
+	groups := x.ready
+	if len(groups) == 0 {
+		groups = x.pending
+	}
+	x.turns++
+	groups[0].val.turn = x.turns
+	return groups[0].val.top
+}
+
+// lanes returns the lanes that have batches.
+func (q *Queue[E]) lanes() []*lane[E] {
+	if q.index == nil {
+		if q.first.batches.len == 0 {
+			return nil
+		}
+		return []*lane[E]{&q.first}
+	}
+	lanes := make([]*lane[E], len(q.index.evictable))
+	for i, e := range q.index.evictable {
+		lanes[i] = e.val
+	}
+	return lanes
+}
