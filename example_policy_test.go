@@ -3,7 +3,6 @@ package batching_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/batching/batching"
 )
@@ -16,7 +15,7 @@ func (longestFirst) Rank(q batching.QueueState) float64 { return -float64(q.Wait
 func ExamplePolicy() {
 	pool, err := batching.NewPool(batching.Options{Policy: longestFirst{}})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer pool.Close()
 }
@@ -30,7 +29,7 @@ func ExampleDevice() {
 		},
 	})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer pool.Close()
 
@@ -44,7 +43,7 @@ func ExampleDevice() {
 		return answers, nil
 	})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(model.Do(context.Background(), "hello"))
 	// Output: hello from gpu1 <nil>
@@ -53,20 +52,20 @@ func ExampleDevice() {
 func ExamplePool_DisableDevice() {
 	pool, err := batching.NewPool(batching.Options{Devices: []batching.Device{{Name: "gpu0"}, {Name: "gpu1"}}})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer pool.Close()
 
 	idle, err := pool.DisableDevice("gpu0")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	<-idle // gpu0 can now be reset, or given a new model
 	for _, d := range pool.Devices() {
 		fmt.Println(d.Path, d.InService)
 	}
 	if err := pool.EnableDevice("gpu0"); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	// Output:
 	// gpu0 false

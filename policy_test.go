@@ -147,8 +147,9 @@ func TestRandomizedDrawsBySeed(t *testing.T) {
 		draws := func(seed uint64) string {
 			return newDerby(t, batching.Randomized(seed), rival{"A", 1, 30}, rival{"B", 1, 30}).run()
 		}
-		require.Equal(t, draws(1), draws(1))
-		require.NotEqual(t, draws(1), draws(2))
+		first := draws(1)
+		require.Equal(t, first, draws(1))
+		require.NotEqual(t, first, draws(2))
 	})
 }
 

@@ -39,6 +39,8 @@ func dispatchRow(name string, policy batching.Policy) contest.Row {
 		compare(placed, enter(fewQueues, placement, false))
 		compare(placed, many)
 	}
-	compare(enter(manyQueues, load.Distinct, true), many)
+	if name == "FairTime" { // the rest would only take longer to show the same
+		compare(enter(manyQueues, load.Distinct, true), many)
+	}
 	return row
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,12 +25,25 @@ type site struct {
 // A class is the queues of one site that have the same needs. If the first of
 // them cannot be placed, none can.
 type class struct {
-	id    string
+	id    classID
 	site  *site // nil for seats that need no device
 	needs []need
 	ready heap[*Seat]
 	place member[*class] // in site.ready
 	seats int
+}
+
+type classID struct {
+	site  *site
+	needs string
+}
+
+func encode(needs []need) string {
+	var b []byte
+	for _, n := range needs {
+		b = binary.AppendVarint(binary.AppendVarint(b, int64(n.resource)), n.amount)
+	}
+	return string(b)
 }
 
 // join returns the class for a queue that may run on or below the paths, or nil
@@ -56,7 +70,7 @@ func (t *Devices) join(paths []string, amounts map[string]int64) (*class, error)
 	}
 
 	s := t.site(leaves)
-	id := fmt.Sprint(s.id, needs)
+	id := classID{s, encode(needs)}
 	c := t.classes[id]
 	if c == nil {
 		c = &class{id: id, site: s, needs: needs}
@@ -91,29 +105,33 @@ func (t *Devices) parseNeeds(amounts map[string]int64) ([]need, error) {
 // leavesFor returns the leaves on or below tops, or anywhere if there are none,
 // on which the needs fit when nothing runs.
 func (t *Devices) leavesFor(tops []*Device, needs []need) []*Device {
-	var leaves []*Device
-	for _, leaf := range t.all {
-		allowed, fits := len(tops) == 0, len(leaf.parts) == 0
-		for d := leaf; d != nil && fits; d = d.parent {
-			allowed, fits = allowed || slices.Contains(tops, d), covers(d.limit, needs)
-		}
-		if allowed && fits {
-			leaves = append(leaves, leaf)
+	leaves := make([]*Device, 0, len(t.all))
+	var visit func(parent *Device, allowed bool)
+	visit = func(parent *Device, allowed bool) {
+		for _, d := range parent.parts {
+			switch allowed := allowed || slices.Contains(tops, d); {
+			case !covers(d.limit, needs):
+			case len(d.parts) > 0:
+				visit(d, allowed)
+			case allowed:
+				leaves = append(leaves, d)
+			}
 		}
 	}
+	visit(&t.root, len(tops) == 0)
 	return leaves
 }
 
 // site returns the one site with these leaves.
 func (t *Devices) site(leaves []*Device) *site {
-	var id []byte
+	id := make([]byte, 0, 2*len(leaves))
 	for _, d := range leaves {
 		id = append(id, byte(d.index>>8), byte(d.index))
 	}
 	if s := t.sites[string(id)]; s != nil {
 		return s
 	}
-	s := &site{id: string(id), leaves: leaves, has: make([]bool, len(t.all)), devices: t}
+	s := &site{id: string(id), leaves: slices.Clone(leaves), has: make([]bool, len(t.all)), devices: t}
 	s.place.val, t.sites[s.id] = s, s
 	for _, d := range leaves {
 		s.has[d.index], d.sites = true, append(d.sites, s)

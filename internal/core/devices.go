@@ -31,7 +31,7 @@ type Devices struct {
 	resources []string // their names, by index
 
 	sites   map[string]*site
-	classes map[string]*class
+	classes map[classID]*class
 	ready   heap[*site] // by their first seats
 	floor   float64     // the rank of the latest batch that was the first of all
 	search  search
@@ -61,7 +61,7 @@ func NewDevices[D any](roots []D, describe func(D) (name string, limits map[stri
 	}
 	t := &Devices{
 		byPath: map[string]*Device{}, resources: []string{Slots},
-		sites: map[string]*site{}, classes: map[string]*class{},
+		sites: map[string]*site{}, classes: map[classID]*class{},
 	}
 	var add func(parent *Device, nodes []D) error
 	add = func(parent *Device, nodes []D) error {

@@ -28,9 +28,9 @@ const (
 	numHosts, devicesPerHost = 8, 8
 	deviceMemory             = 1 << 20
 
-	// dispatchRound is the most batches that are enqueued at once. Only the first
-	// half is timed, so that the queues stay ready whatever the policy.
-	dispatchRound = 40_000
+	// A backlog has so many batches a queue, and at least minBacklog. Only its
+	// first half is timed, so that most queues stay ready whatever the policy.
+	batchesPerQueue, minBacklog = 2, 4_000
 )
 
 // Dispatch is a pool that works through a backlog of one-task batches with a
@@ -73,7 +73,7 @@ func (w Dispatch) options() batching.Options {
 }
 
 func (w Dispatch) queueOptions(i int) batching.QueueOptions {
-	opts := batching.QueueOptions{MaxBatchSize: 1, MaxEnqueuedBatches: dispatchRound, Weight: 1 + i%2}
+	opts := batching.QueueOptions{MaxBatchSize: 1, MaxEnqueuedBatches: minBacklog, Weight: 1 + i%2}
 	switch w.Placement {
 	case Pinned:
 		opts.Devices = []string{devicePath(i)}
@@ -89,7 +89,7 @@ func (w Dispatch) Turn(b contest.Budget) (sample contest.Sample, err error) {
 	if err != nil {
 		return nil, err
 	}
-	total := int64(max(2, min(dispatchRound, b.Items)))
+	total := int64(min(max(batchesPerQueue*w.Queues, minBacklog), max(b.Items, 2)))
 	var (
 		ran           atomic.Int64
 		elapsed       time.Duration
@@ -107,7 +107,10 @@ func (w Dispatch) Turn(b contest.Budget) (sample contest.Sample, err error) {
 		return nil, err
 	}
 	handler := batching.Handler[unit]{Process: func(context.Context, *batching.Batch[unit]) error {
-		if ran.Add(1) == total/2 {
+		switch ran.Add(1) {
+		case 1: // every queue has its first rank
+			start = time.Now()
+		case 1 + total/2:
 			elapsed = time.Since(start)
 			close(timed)
 		}
@@ -125,7 +128,6 @@ func (w Dispatch) Turn(b contest.Budget) (sample contest.Sample, err error) {
 		}
 	}
 	runtime.GC()
-	start = time.Now()
 	close(begin)
 	<-timed
 	return contest.Sample{NsPerBatch: float64(elapsed) / float64(total/2)}, nil
