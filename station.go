@@ -41,8 +41,9 @@ type station struct {
 	stranded  bool // see strandLocked
 	retired   bool
 
-	started batchCounters
-	faults  atomic.Pointer[faultCounters] // nil until the first
+	// Nil until the first batch or fault, which keeps an unused queue small.
+	started *batchCounters // set under pool.mu
+	faults  atomic.Pointer[faultCounters]
 
 	// Last, to share a cache line with the core.Queue that follows a station.
 	mu       mutex

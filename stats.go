@@ -83,24 +83,15 @@ func (s *station) stats() Stats {
 }
 
 func (s *station) statsLocked() Stats {
-	c := &s.started
 	st := Stats{
 		Accepted: s.accepted,
 		Enqueued: s.backlog.Len(),
 		Waiting:  s.backlog.Waiting(),
 		Running:  len(s.running),
-		Batches: BatchCounts{
-			Full:         c.batches[ReasonFull].Load(),
-			Timeout:      c.batches[ReasonTimeout].Load(),
-			Flush:        c.batches[ReasonFlush].Load(),
-			Closing:      c.batches[ReasonClosing].Load(),
-			Backpressure: c.batches[ReasonBackpressure].Load(),
-		},
-		Items:    c.items.Load(),
-		Size:     c.size.Load(),
-		Padding:  c.padding.Load(),
-		WaitTime: time.Duration(c.wait.Load()),
 		RunTime:  s.runTime,
+	}
+	if s.started != nil {
+		s.started.read(&st)
 	}
 	if faults := s.faults.Load(); faults != nil {
 		faults.read(&st)
@@ -140,6 +131,18 @@ func (c *batchCounters) count(b *batchContext) {
 		c.padding.Add(int64(b.paddedSize - b.size))
 	}
 	c.wait.Add(int64(b.wait))
+}
+
+func (c *batchCounters) read(s *Stats) {
+	s.Batches = BatchCounts{
+		Full:         c.batches[ReasonFull].Load(),
+		Timeout:      c.batches[ReasonTimeout].Load(),
+		Flush:        c.batches[ReasonFlush].Load(),
+		Closing:      c.batches[ReasonClosing].Load(),
+		Backpressure: c.batches[ReasonBackpressure].Load(),
+	}
+	s.Items, s.Size, s.Padding = c.items.Load(), c.size.Load(), c.padding.Load()
+	s.WaitTime = time.Duration(c.wait.Load())
 }
 
 // A fault is something that goes wrong with work, and is counted when it does.

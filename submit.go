@@ -48,20 +48,22 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, a
 	return out, true, err
 }
 
-// join adds a task to an open batch, and if it can, releases s.mu.
+// join admits a task where that needs no verdict, and if it can, releases s.mu.
 func join[E any](s *station, q *core.Queue[E], e E, it core.Item) (t core.Ticket[E], ok bool) {
-	stale := true
+	mayBeStale := false
 	if it.Key == nil && it.Priority == 0 {
-		t, ok, stale = q.Join(e, it.Size)
+		if t, ok, mayBeStale = q.Join(e, it.Size); !ok && q.CanStart(it.Size) {
+			t, ok, mayBeStale = q.Start(e, it.Size, s.pool.alarm.now()), true, true
+		}
 	}
 	if !ok {
 		if t, ok = q.JoinItem(e, it); !ok {
 			return t, false
 		}
-		stale = true
+		mayBeStale = true
 	}
 	s.accepted++
-	if stale {
+	if mayBeStale {
 		s.unlock()
 	} else {
 		s.mu.Unlock()

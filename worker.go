@@ -123,6 +123,9 @@ func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool
 		w.run, w.started, w.index = s.seat.Start(device), now, len(s.running)
 		s.running = append(s.running, w)
 		w.ctx.device = device
+		if s.started == nil {
+			s.started = new(batchCounters)
+		}
 		if s.stranded {
 			w.ctx.end(cancelled)
 		}

@@ -135,10 +135,13 @@ func (x *index[E]) insert(l *lane[E], id groupID) {
 
 // changed follows every change of a lane's batches.
 func (q *Queue[E]) changed(l *lane[E]) {
-	x := q.index
-	if x == nil {
-		return
+	if q.index != nil {
+		q.reindex(l)
 	}
+}
+
+func (q *Queue[E]) reindex(l *lane[E]) {
+	x := q.index
 	shut, open := q.tally(l)
 	x.shut, x.open, l.shut, l.open = x.shut+shut-l.shut, x.open+open-l.open, shut, open
 	g := l.group

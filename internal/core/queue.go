@@ -110,6 +110,24 @@ func (q *Queue[E]) Join(e E, size int) (t Ticket[E], ok, filled bool) {
 	return t, true, size == room
 }
 
+// CanStart reports whether a newcomer without key or priority, which cannot join
+// the last batch, can start the next, where that is quick to say. If so,
+// [Queue.Start] adds it.
+func (q *Queue[E]) CanStart(size int) bool {
+	o := &q.opts
+	if !q.simple || q.batches >= o.MaxEnqueuedBatches || size > o.MaxBatchSize || size > o.MaxTaskSize {
+		return false
+	}
+	last := q.first.batches.back
+	return last == nil || last.val.size >= o.MaxBatchSize || q.shape == Indivisible || q.shape == Sized
+}
+
+// Start adds an entry for which [Queue.CanStart] holds.
+func (q *Queue[E]) Start(e E, size int, now Time) Ticket[E] {
+	q.open(&q.first, size, now)
+	return q.push(&q.first, e, mark[E]{size: size})
+}
+
 // JoinItem adds a newcomer to the last batch of its lane, if that and the queue
 // have room for it. Unlike [Queue.Add], it needs no clock.
 func (q *Queue[E]) JoinItem(e E, it Item) (Ticket[E], bool) {

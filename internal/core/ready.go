@@ -9,19 +9,20 @@ type survey struct {
 }
 
 func (q *Queue[E]) survey(top *lane[E]) survey {
-	s := survey{readyAt: Never, opened: Never}
-	if top.batches.front.val.held > 0 {
-		return s
+	first := top.batches.front
+	if first.val.held > 0 {
+		return survey{readyAt: Never}
 	}
-	var all load
-	for l := top; l != nil; l = l.lower {
-		if first := l.batches.front; first.val.held == 0 {
-			b := &first.val
+	s := survey{opened: first.val.opened, full: first.next != nil, flushed: first.val.flushed}
+	all := first.val.load
+	for l := top.lower; l != nil; l = l.lower {
+		if n := l.batches.front; n.val.held == 0 {
+			b := &n.val
 			all = load{add(all.size, b.size), all.tasks + b.tasks, max(all.longest, b.longest)}
-			s.opened, s.flushed, s.full = min(s.opened, b.opened), s.flushed || b.flushed, s.full || first.next != nil
+			s.opened, s.flushed, s.full = min(s.opened, b.opened), s.flushed || b.flushed, s.full || n.next != nil
 		}
 	}
-	switch s.full = s.full || !q.fits(all, 1); {
+	switch s.full = s.full || all.size >= q.opts.MaxBatchSize || !q.simple && !q.fits(all, 1); {
 	case s.full || s.flushed || q.closed:
 		s.readyAt = always
 	case q.opts.BatchTimeout == 0:
@@ -38,6 +39,8 @@ func (q *Queue[E]) readyAt() Time {
 	switch x := q.index; {
 	case q.batches == 0:
 		return Never
+	case x == nil && q.batches > 1 && q.first.held == 0:
+		return always
 	case x == nil:
 		at = q.survey(&q.first).readyAt
 	case len(x.ready) == 0:

@@ -92,7 +92,7 @@ func (c *sizeCosts) learn(allowed []int, rows int, took time.Duration) {
 func (q *Queue[E]) cutTo(n int) int {
 	allowed := q.opts.AllowedSizes
 	up, exact := slices.BinarySearch(allowed, n)
-	if q.opts.Rounding == PadUp || exact || up == 0 || up == len(allowed) {
+	if exact || up == 0 || up == len(allowed) {
 		return n
 	}
 	down := allowed[up-1]

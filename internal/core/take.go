@@ -32,18 +32,25 @@ func (q *Queue[E]) Take(now Time, out *Batch[E]) bool {
 	// Usually a batch leaves as it was formed, and nothing is copied.
 	first := top.batches.front
 	whole := top.lower == nil && !first.val.broken && q.within(first.val.load)
-	all := first.val.load
-	if !whole {
-		all = q.gather(top, math.MaxInt, nil)
+	maxRows := math.MaxInt
+	if q.opts.Rounding != PadUp {
+		all := first.val.load
+		if !whole {
+			all = q.gather(top, maxRows, nil)
+		}
+		maxRows = q.cutTo(q.rows(all))
+		whole = whole && maxRows == q.rows(all)
 	}
-	if rows := q.cutTo(q.rows(all)); whole && rows == q.rows(all) {
+	if whole {
 		q.takeWhole(first, out)
 	} else {
-		out.Entries = slices.Grow(out.Entries, all.tasks)
-		q.gather(top, rows, out)
+		out.Entries = slices.Grow(out.Entries, min(q.lastLen, q.tasks))
+		q.gather(top, maxRows, out)
 	}
 	q.lastLen = len(out.Entries)
-	q.admit(now)
+	if len(q.line.waiters) > 0 {
+		q.admit(now)
+	}
 	return true
 }
 
