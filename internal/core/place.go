@@ -10,6 +10,7 @@ const maxClaims = 4
 type search struct {
 	number  uint64
 	open    []openLeaf
+	roomy   []*Device // the open leaves on which something may fit
 	sites   []*site
 	passed  []*class // taken out of their sites for the search
 	claimed []claimed
@@ -80,10 +81,7 @@ func (d *Device) admits(needs []need) bool {
 
 func (s *search) run(root *Device) (*Seat, *Device) {
 	defer s.end()
-	if !s.begin(root) {
-		return nil, nil
-	}
-	for len(s.open) > 0 {
+	for s.begin(root); len(s.roomy) > 0; {
 		i := s.firstSite()
 		if i < 0 {
 			break
@@ -106,24 +104,26 @@ func (s *search) run(root *Device) (*Seat, *Device) {
 	return nil, nil
 }
 
-// begin finds the open leaves and their ready sites. It returns false if none of
-// those has room for even its smallest class.
-func (s *search) begin(root *Device) (hopeful bool) {
+// begin finds the open leaves and their ready sites.
+func (s *search) begin(root *Device) {
 	s.number++
 	s.findOpen(root)
 	for _, leaf := range s.open {
 		for _, site := range leaf.sites {
-			if len(site.ready) == 0 {
-				continue
-			}
-			hopeful = hopeful || leaf.admits(site.least)
-			if site.visited != s.number {
+			if len(site.ready) > 0 && site.visited != s.number {
 				site.visited = s.number
 				s.sites = append(s.sites, site)
 			}
 		}
+		if leaf.roomy() {
+			s.roomy = append(s.roomy, leaf.Device)
+		}
 	}
-	return hopeful
+}
+
+// roomy reports whether the leaf has room for the least that a ready site needs.
+func (d *Device) roomy() bool {
+	return slices.ContainsFunc(d.sites, func(s *site) bool { return len(s.ready) > 0 && d.admits(s.least) })
 }
 
 // raiseFloors lets the open leaves that no lower rank wants keep up with the batch
@@ -163,21 +163,14 @@ func (s *search) firstSite() int {
 // choose returns the least busy leaf on which the class fits. If there is none,
 // it returns the index of its first open leaf, or -1.
 func (s *search) choose(c *class) (best *Device, first int) {
-	first = -1
-	for i, leaf := range s.open {
-		if !c.site.has[leaf.index] {
-			continue
-		}
-		if first < 0 {
-			first = i
-		}
-		if (best == nil || leaf.running < best.running) && leaf.admits(c.needs) {
-			if best = leaf.Device; best.running == 0 {
+	for _, leaf := range s.roomy {
+		if c.site.has[leaf.index] && (best == nil || leaf.running < best.running) && leaf.admits(c.needs) {
+			if best = leaf; best.running == 0 {
 				break
 			}
 		}
 	}
-	return best, first
+	return best, slices.IndexFunc(s.open, func(leaf openLeaf) bool { return c.site.has[leaf.index] })
 }
 
 // shortage returns the highest device, from d up, that lacks some of the needs.
@@ -206,7 +199,12 @@ func (s *search) claim(c *class, i int) {
 			}
 		}
 	}
-	if leaf.claims++; leaf.claims == maxClaims || leaf.free[slots] == 0 {
+	leaf.claims++
+	full := leaf.claims == maxClaims || leaf.free[slots] == 0
+	if j := slices.Index(s.roomy, leaf.Device); j >= 0 && (full || !leaf.roomy()) {
+		s.roomy = slices.Delete(s.roomy, j, j+1)
+	}
+	if full {
 		s.open = slices.Delete(s.open, i, i+1)
 	}
 }
@@ -219,5 +217,6 @@ func (s *search) end() {
 	for _, c := range s.passed {
 		c.refile()
 	}
-	s.open, s.sites, s.passed, s.claimed = s.open[:0], s.sites[:0], s.passed[:0], s.claimed[:0]
+	s.open, s.roomy = s.open[:0], s.roomy[:0]
+	s.sites, s.passed, s.claimed = s.sites[:0], s.passed[:0], s.claimed[:0]
 }
