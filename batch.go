@@ -63,8 +63,9 @@ func (j *taskJob[T]) dismissCallers() {}
 func (j *taskJob[T]) succeeded() bool { return j.err == nil }
 
 func (j *taskJob[T]) reset() {
-	taken := core.Batch[T]{Sizes: emptied(j.taken.Sizes), Pieces: emptied(j.taken.Pieces)}
-	*j = taskJob[T]{taken: taken, tasks: emptied(j.tasks)}
+	sizes, pieces, tasks := core.Emptied(j.taken.Sizes), core.Emptied(j.taken.Pieces), core.Emptied(j.tasks)
+	*j = taskJob[T]{}
+	j.taken.Sizes, j.taken.Pieces, j.tasks = sizes, pieces, tasks
 }
 
 func (j *taskJob[T]) run() {

@@ -55,7 +55,7 @@ func NewBatcher[In, Out any](p *Pool, opts QueueOptions, fn BatchFunc[In, Out], 
 		}
 		option(&b.item)
 	}
-	traits := &core.Traits[span[In, Out]]{Shape: core.Runs, Divide: span[In, Out].divide, MayReject: true}
+	traits := core.Traits[span[In, Out]]{Shape: core.Runs, Divide: span[In, Out].divide, MayReject: true}
 	if b.item.size != nil {
 		traits.Shape = core.Sized
 	}

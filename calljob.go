@@ -62,8 +62,9 @@ func (j *callJob[In, Out]) dismissCallers() {
 func (j *callJob[In, Out]) succeeded() bool { return j.err == nil && j.halves == nil }
 
 func (j *callJob[In, Out]) reset() {
-	taken := core.Batch[span[In, Out]]{Entries: emptied(j.taken.Entries), Sizes: emptied(j.taken.Sizes)}
-	*j = callJob[In, Out]{taken: taken, in: emptied(j.in)}
+	entries, sizes, in := core.Emptied(j.taken.Entries), core.Emptied(j.taken.Sizes), core.Emptied(j.in)
+	*j = callJob[In, Out]{}
+	j.taken.Entries, j.taken.Sizes, j.in = entries, sizes, in
 }
 
 func (j *callJob[In, Out]) run() {
@@ -107,7 +108,7 @@ func (j *callJob[In, Out]) gather() []In {
 		}
 	}
 	var in []In
-	if len(b.Entries) > 1 { // for one, append allocates without clearing first
+	if len(b.Entries) > 1 || b.Tasks == 1 { // for one long span, append spares the clearing
 		in = make([]In, 0, b.Tasks)
 	}
 	for i := range b.Entries {

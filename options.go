@@ -106,7 +106,8 @@ type QueueOptions struct {
 	// AllowedSizes lists, in rising order, the batch sizes for which the model is
 	// compiled. They count items on a Batcher and with PadToLongest, and summed
 	// sizes otherwise. The cap on what they count must be one of them, and defaults
-	// to the last. A Batcher pads its batches itself; Process finds how much to pad
+	// to the last. Padding counts against a cap on summed sizes only with
+	// PadToLongest. A Batcher pads its batches itself; Process finds how much to pad
 	// by in [BatchInfo].
 	AllowedSizes []int
 
@@ -128,7 +129,8 @@ type QueueOptions struct {
 	// IsolateFailures retries the halves of a batch that fails as a whole, and their
 	// halves, so that a poisoned item fails alone. The callback must be safe to run
 	// again on the same items. A batch of n gets at most 4×⌈log₂ n⌉ retries, enough
-	// for two such items; parts that are still failing then fail whole.
+	// for two such items; parts that are still failing then fail whole. The batch
+	// holds its worker, its context and all its items until the last retry.
 	IsolateFailures bool
 }
 

@@ -76,7 +76,7 @@ func NewQueue[T Task](p *Pool, opts QueueOptions, h Handler[T]) (*Queue[T], erro
 		return nil, err
 	}
 	q := &Queue[T]{handler: h}
-	traits := &core.Traits[T]{Shape: shape, MayReject: h.Fail != nil}
+	traits := core.Traits[T]{Shape: shape, MayReject: h.Fail != nil}
 	if err := open(p, &q.station, q, &q.tasks, opts, traits); err != nil {
 		return nil, err
 	}
@@ -169,12 +169,15 @@ func (q *Queue[T]) enter(task T, it core.Item, r *request) error {
 	}
 	verdict := q.tasks.Judge(it)
 	if verdict == core.Fits {
-		eager := q.admitLocked(task, it, q.pool.alarm.now())
-		if eager != nil {
-			q.mu.Unlock() // the scheduler hears of it with the outcome
-			return eager.run()
+		now := q.pool.alarm.now()
+		eager := q.admitLocked(task, it, now)
+		if q.tasks.Waiting() > 0 {
+			q.tasks.Admit(now)
 		}
 		q.unlock()
+		if eager != nil {
+			return eager.run()
+		}
 		return nil
 	}
 	err := verdictError(verdict, it.Size, q.tasks.Options())

@@ -27,7 +27,7 @@ func (p *Pool) rankLocked() (unlocked bool) {
 			q := &r.questions[i]
 			q.Seat.SetRank(rank(QueueState(q.State)))
 		}
-		r.questions = emptied(r.questions)
+		r.questions = core.Emptied(r.questions)
 		return false
 	}
 
@@ -42,7 +42,7 @@ func (p *Pool) rankLocked() (unlocked bool) {
 				q.Seat.SetRank(math.NaN())
 			}
 		}
-		r.busy, r.questions, r.ranks = false, emptied(r.questions), emptied(r.ranks)
+		r.busy, r.questions, r.ranks = false, core.Emptied(r.questions), core.Emptied(r.ranks)
 	}()
 	for _, q := range r.questions {
 		r.ranks = append(r.ranks, p.askPolicy(QueueState(q.State)))

@@ -67,5 +67,6 @@ func (q *Queue[T]) takeRejected(j *taskJob[T]) bool {
 	*j = taskJob[T]{taken: tasks, err: rejections[cause].err}
 	q.count(rejections[cause].fault, tasks.Tasks)
 	q.failing = ok
+	q.tasks.Admit(p.alarm.now()) // evicting may have been suspended
 	return ok
 }

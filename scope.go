@@ -7,9 +7,9 @@ import "context"
 //
 // Higher goes first, also in the line for room, and lower fills what is left of
 // its batches unless SeparatePriorities is set. When the queue is full, a task
-// evicts the youngest work of the lowest priority below its own, which ends with
-// [ErrEvicted]. A [Queue] evicts only if its handler has Fail. Enough higher work
-// starves the lower.
+// evicts work of the lowest priority below its own, a key's youngest first, which
+// ends with [ErrEvicted]. A [Queue] evicts only if its handler has Fail, and not
+// from where an eager Split is under way. Enough higher work starves the lower.
 type Priority int8
 
 // WithPriority returns a context that gives its calls a priority.

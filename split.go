@@ -101,4 +101,7 @@ func (s *split[T]) settle() {
 	}
 	q.tasks.Publish(s.room, s.cut)
 	q.accepted++
+	if q.tasks.Waiting() > 0 { // the pieces can now be evicted
+		q.tasks.Admit(q.pool.alarm.now())
+	}
 }

@@ -80,7 +80,7 @@ type backlog interface {
 }
 
 // open checks the options, and adds the queue made of s, f and q to the pool.
-func open[E any](p *Pool, s *station, f front, q *core.Queue[E], opts QueueOptions, traits *core.Traits[E]) error {
+func open[E any](p *Pool, s *station, f front, q *core.Queue[E], opts QueueOptions, traits core.Traits[E]) error {
 	if p == nil {
 		return errors.New("batching: the pool is nil")
 	}

@@ -156,5 +156,3 @@ func (w *worker) finishLocked(now core.Time) {
 		w.pool.noteIdleLocked()
 	}
 }
-
-func emptied[E any](buf []E) []E { return core.Emptied(buf) }

@@ -173,7 +173,7 @@ func (b *forming[E]) removeFirst(n int) {
 func (b *forming[E]) remeasure() {
 	was := b.longest
 	b.longest = 0
-	for i := 0; i < len(b.entries) && b.longest < was; i++ {
+	for i := len(b.entries) - 1; i >= 0 && b.longest < was; i-- { // no gaps pile up at this end
 		b.longest = max(b.longest, b.mark(i).size)
 	}
 }
@@ -211,7 +211,12 @@ func (b *forming[E]) moveTo(out *Batch[E]) {
 
 // reset readies a batch that has nothing but gaps for reuse.
 func (b *forming[E]) reset() {
-	*b = forming[E]{firstID: b.nextID(), entries: Emptied(b.entries), marks: Emptied(b.marks)}
+	id, entries, marks := b.nextID(), Emptied(b.entries), Emptied(b.marks)
+	if b.broken { // they may be the ends of large arrays
+		entries, marks = nil, nil
+	}
+	*b = forming[E]{}
+	b.firstID, b.entries, b.marks = id, entries, marks
 }
 
 // Emptied returns a buffer ready for the next batch, or nil if it is too large

@@ -36,7 +36,7 @@ func (q *Queue[E]) TakeRejected() (b Batch[E], cause Cause, ok bool) {
 	return b, 0, false
 }
 
-func (q *Queue[E]) mayReject() bool { return q.traits.MayReject && q.rejected.len() < maxRejected }
+func (q *Queue[E]) canReject() bool { return q.mayReject && q.rejected.len() < maxRejected }
 
 // rejects returns the batch to which to add entries rejected for the cause.
 func (q *Queue[E]) rejects(cause Cause) *Batch[E] {
@@ -51,7 +51,7 @@ func (q *Queue[E]) rejects(cause Cause) *Batch[E] {
 // what is free, and what it can evict.
 func (q *Queue[E]) available(want int, priority int8) int {
 	have := q.Capacity()
-	if have < want && q.index != nil && q.mayReject() {
+	if have < want && q.index != nil && q.canReject() {
 		// A queue whose limits were lowered may first have to make up for that.
 		x, o := q.index, &q.opts
 		shut, open := x.shut, x.open
@@ -91,7 +91,7 @@ func (q *Queue[E]) evictFor(it Item) {
 		i := b.last()
 		e, m := b.entries[i], b.mark(i)
 		if q.shape == Runs && m.size > short {
-			b.entries[i], e = q.traits.Divide(e, m.size-short)
+			b.entries[i], e = q.divide(e, m.size-short)
 			b.marks[i].size -= short
 			m.size = short
 			q.lighten(n, load{size: short, tasks: short})

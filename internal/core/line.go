@@ -62,16 +62,17 @@ func (l *line) turnAway(all bool) {
 func (q *Queue[E]) Enter(w *Waiter, c Claim, priority int8, now Time) {
 	w.place.val = waiting{claim: c}
 	q.line.join(&w.place, -int64(priority))
-	q.admit(now)
+	q.Admit(now)
 }
 
 // Waiting returns the length of the line.
 func (q *Queue[E]) Waiting() int { return len(q.line.waiters) }
 
-// admit hands out room in the order of the line. A small claim may not pass a
+// Admit hands out room in the order of the line. A small claim may not pass a
 // large one, which could otherwise wait for ever; but a long one goes to the back
-// after each batch's worth.
-func (q *Queue[E]) admit(now Time) {
+// after each batch's worth. The driver calls it after a newcomer's [Queue.Add] or
+// [Queue.Reserve], whose evictions may have freed more than it took.
+func (q *Queue[E]) Admit(now Time) {
 	for blocked := false; !blocked && len(q.line.waiters) > 0; {
 		first := q.line.waiters[0]
 		w := &first.val

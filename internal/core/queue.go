@@ -10,14 +10,15 @@ const maxSpares = 64
 // Its invariants: no batch is empty; none was over the limits, nor the queue over
 // its room, when it last grew; and whoever is first in the line has no room.
 type Queue[E any] struct {
-	tasks  int  // in all batches
-	simple bool // Join applies: the queue is open, has one lane and no line, and caps only sizes
-	shape  Shape
-	closed bool
-	stale  bool    // the scheduler must hear even of a later time than told
-	ranked bool    // and of the number of batches
-	first  lane[E] // the only one, until there is an index
-	opts   QueueOptions
+	tasks     int  // in all batches
+	simple    bool // Join applies: the queue is open, has one lane and no line, and caps only sizes
+	shape     Shape
+	mayReject bool
+	closed    bool
+	stale     bool    // the scheduler must hear even of a later time than told
+	ranked    bool    // and of the number of batches
+	first     lane[E] // the only one, until there is an index
+	opts      QueueOptions
 
 	// told is the latest time at which the scheduler will next look at this
 	// queue, as far as the queue knows. It is Never when the scheduler must hear
@@ -29,7 +30,7 @@ type Queue[E any] struct {
 	index     *index[E]
 	rejected  *rejected[E]
 	sizeCosts *sizeCosts
-	traits    *Traits[E]
+	divide    func(E, int) (head, tail E)
 
 	spare   *node[forming[E]] // the first of the batches kept for reuse
 	spares  int
@@ -49,8 +50,8 @@ type Traits[E any] struct {
 }
 
 // Init prepares an empty queue. The options must be resolved.
-func (q *Queue[E]) Init(opts QueueOptions, traits *Traits[E]) {
-	*q = Queue[E]{shape: traits.Shape, traits: traits, told: Never}
+func (q *Queue[E]) Init(opts QueueOptions, traits Traits[E]) {
+	*q = Queue[E]{shape: traits.Shape, mayReject: traits.MayReject, divide: traits.Divide, told: Never}
 	q.setOptions(opts)
 }
 
@@ -251,7 +252,7 @@ func (q *Queue[E]) lighten(n *node[forming[E]], gone load) {
 
 // shrunk follows removals from a queue that was to be ready at the given time.
 func (q *Queue[E]) shrunk(wasReadyAt, now Time) {
-	q.admit(now)
+	q.Admit(now)
 	q.stale = q.stale || q.readyAt() != wasReadyAt || q.Drained()
 }
 
@@ -279,7 +280,7 @@ func (q *Queue[E]) reassess(now Time) {
 	for _, l := range q.lanes() {
 		q.changed(l)
 	}
-	q.admit(now)
+	q.Admit(now)
 }
 
 // Close makes every batch ready, and turns away the waiters of whose work

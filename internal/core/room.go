@@ -1,6 +1,9 @@
 package core
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Room is counted in size units. The queue has MaxEnqueuedBatches × MaxBatchSize.
 // A batch with another behind it takes MaxBatchSize whatever it holds, and the
@@ -62,6 +65,7 @@ func (q *Queue[E]) JudgeAll(items *Items) Verdict {
 		now, ifEmpty = q.costOfAll(items, false), q.costOfAll(items, true)
 	}
 	tooLarge := ifEmpty > mulSub(q.opts.MaxEnqueuedBatches, q.opts.MaxBatchSize, 0)
+	tooLarge = tooLarge || slices.ContainsFunc(items.Sizes, q.TooLarge)
 	return q.verdict(tooLarge, q.available(now, items.Priority) == now, items.Priority)
 }
 

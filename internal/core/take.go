@@ -14,6 +14,7 @@ func (q *Queue[E]) Take(now Time, out *Batch[E]) bool {
 		return false
 	}
 	top := q.nextLane(now)
+	plain := top.group != nil && top.group.id == groupID{} && top.priority == 0 && !q.opts.BucketByLength
 	s := q.survey(top)
 	out.Wait = now.Sub(s.opened)
 	switch {
@@ -49,7 +50,11 @@ func (q *Queue[E]) Take(now Time, out *Batch[E]) bool {
 	}
 	q.lastLen = len(out.Entries)
 	if len(q.line.waiters) > 0 {
-		q.admit(now)
+		q.Admit(now)
+	}
+	if plain && q.batches == 0 && q.index != nil { // back to the fast path, until the next key or priority
+		q.index = nil
+		q.noteSimple()
 	}
 	return true
 }
@@ -94,7 +99,7 @@ func (q *Queue[E]) gatherFrom(n *node[forming[E]], all load, maxRows int, out *B
 		if size < m.size {
 			if out != nil {
 				var head E
-				head, b.entries[i] = q.traits.Divide(b.entries[i], size)
+				head, b.entries[i] = q.divide(b.entries[i], size)
 				b.marks[i].size -= size
 				out.append(head, mark[E]{size: size}, size)
 			}
