@@ -140,7 +140,7 @@ func (t *Devices) site(leaves []*Device) *site {
 }
 
 // admit counts a new class with these needs.
-func (s *site) Admit(needs []need) {
+func (s *site) admit(needs []need) {
 	if s.classes++; s.classes == 1 {
 		s.least = slices.Clone(needs)
 	}
