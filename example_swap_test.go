@@ -14,7 +14,6 @@ func ExampleSwappable() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer pool.Close()
 
 	load := func(name string) batching.Version[string, string] {
 		return batching.Version[string, string]{
@@ -34,6 +33,7 @@ func ExampleSwappable() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	defer pool.Close()
 	defer model.Close()
 
 	if err := model.Swap(ctx, load("v2")); err != nil {

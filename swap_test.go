@@ -376,7 +376,7 @@ func TestNoCallFailsAcrossAThousandSwaps(t *testing.T) {
 			e.then = func() error { time.Sleep(time.Duration(e.number % 2)); return nil }
 			return s.Swap(t.Context(), e.version(1))
 		}, func(caller int) error {
-			defer time.Sleep(1)
+			defer time.Sleep(time.Nanosecond)
 			if caller%2 == 0 {
 				_, err := s.Do(t.Context(), 0)
 				return err
@@ -415,7 +415,7 @@ func TestNoTaskIsLostAcrossAThousandSwaps(t *testing.T) {
 		s, err := batching.NewSwappableQueue(t.Context(), swapPool(t), version(newEdition(t, 0)))
 		require.NoError(t, err)
 		editions := swapUnderLoad(t, func(e *edition) error { return s.Swap(t.Context(), version(e)) }, func(int) error {
-			defer time.Sleep(1)
+			defer time.Sleep(time.Nanosecond)
 			scheduled.Add(2)
 			return s.ScheduleWait(t.Context(), task{id: 1, size: 2})
 		})
