@@ -4,7 +4,7 @@
 // By default it loads itself for a few seconds, with and without batching, and
 // prints the results side by side. With -serve it serves until interrupted.
 //
-// The code to copy is in server.go.
+// The code to copy is in server.go, and live.go swaps versions while serving.
 package main
 
 import (
@@ -16,6 +16,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/batching/batching"
@@ -107,9 +108,16 @@ func (d demo) keepServing(ctx context.Context, addr string) error {
 	if err != nil {
 		return err
 	}
+	live, err := srv.addLive(ctx, queueOptions, d.versions, d.version)
+	if err != nil {
+		return errors.Join(err, srv.pool.Close())
+	}
+	url := classifyURL(ln, liveName)
 	fmt.Fprintf(d.out, "Serving until Ctrl-C. To classify a handwritten %d:\n\n", d.queries.Digits[0])
-	fmt.Fprintf(d.out, "  curl --data-binary \"@%s\" %s\n\n", sample.Name(), classifyURL(ln, d.version))
-	return srv.serve(ctx, ln)
+	fmt.Fprintf(d.out, "  curl --data-binary \"@%s\" %s\n\n", sample.Name(), url)
+	fmt.Fprintf(d.out, "To swap the version that answers there:\n\n")
+	fmt.Fprintf(d.out, "  curl -X PUT \"%s?version=v1\"\n\n", strings.TrimSuffix(url, "/classify"))
+	return errors.Join(srv.serve(ctx, ln), drain(live.Shutdown))
 }
 
 // classifyURL returns where a client on this machine reaches a version served on ln.

@@ -26,7 +26,7 @@ var smallDemo = sync.OnceValue(func() demo {
 	exemplars, queries := mnist.Load()
 	exemplars.Images, exemplars.Digits = exemplars.Images[:300], exemplars.Digits[:300]
 	queries.Images, queries.Digits = queries.Images[:20], queries.Digits[:20]
-	return demo{versions: map[string]model{"v": mnist.NewModel(exemplars).Classify}, version: "v", queries: queries}
+	return demo{versions: map[string]model{"v1": mnist.NewModel(exemplars).Classify}, version: "v1", queries: queries}
 })
 
 func TestCompareGetsIdenticalAnswers(t *testing.T) {
@@ -43,7 +43,7 @@ func TestCompareStopsWhenInterrupted(t *testing.T) {
 	var out strings.Builder
 	d := smallDemo()
 	d.out = &out
-	d.versions = map[string]model{"v": func(ctx context.Context, images []mnist.Image) ([]mnist.Match, error) {
+	d.versions = map[string]model{"v1": func(ctx context.Context, images []mnist.Image) ([]mnist.Match, error) {
 		interrupt()
 		return instant(ctx, images)
 	}}
@@ -51,7 +51,7 @@ func TestCompareStopsWhenInterrupted(t *testing.T) {
 	assert.Contains(t, out.String(), "Interrupted.")
 }
 
-func TestKeepServingPrintsARequestThatWorks(t *testing.T) {
+func TestKeepServingPrintsRequestsThatWork(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	r, w := io.Pipe()
@@ -63,13 +63,24 @@ func TestKeepServingPrintsARequestThatWorks(t *testing.T) {
 		served <- d.keepServing(ctx, anyLoopbackPort)
 	}()
 
-	curl := regexp.MustCompile(`^ +curl --data-binary "@(.+)" (\S+)$`)
-	var args []string
-	for lines := bufio.NewScanner(r); args == nil && lines.Scan(); {
-		args = curl.FindStringSubmatch(lines.Text())
+	lines := bufio.NewScanner(r)
+	find := func(pattern string) (args []string) {
+		for re := regexp.MustCompile(pattern); args == nil && lines.Scan(); {
+			args = re.FindStringSubmatch(lines.Text())
+		}
+		require.NotNil(t, args)
+		return args
 	}
-	require.NotNil(t, args)
+	args := find(`^ +curl --data-binary "@(.+)" (\S+)$`)
 	file, url := args[1], args[2]
+
+	swap, err := http.NewRequest(http.MethodPut, find(`^ +curl -X PUT "(.+)"$`)[1], nil)
+	require.NoError(t, err)
+	swap.Close = true
+	swapped, err := new(http.Transport).RoundTrip(swap)
+	require.NoError(t, err)
+	require.NoError(t, swapped.Body.Close())
+	assert.Equal(t, http.StatusNoContent, swapped.StatusCode)
 
 	sample, err := os.ReadFile(file)
 	require.NoError(t, err)

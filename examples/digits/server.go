@@ -24,10 +24,17 @@ const (
 // A model classifies a batch of images.
 type model = batching.BatchFunc[mnist.Image, mnist.Match]
 
+// A classifier is a Batcher, or the Swappable in live.go.
+type classifier interface {
+	TryDo(context.Context, mnist.Image) (mnist.Match, error)
+	Stats() batching.Stats
+}
+
 // A server gives each version of a model its own queue on one pool of workers.
 type server struct {
 	pool   *batching.Pool
-	queues map[string]*batching.Batcher[mnist.Image, mnist.Match] // by version
+	queues map[string]classifier // by version
+	mux    *http.ServeMux
 }
 
 func newServer(workers int, opts batching.QueueOptions, versions map[string]model) (*server, error) {
@@ -35,7 +42,8 @@ func newServer(workers int, opts batching.QueueOptions, versions map[string]mode
 	if err != nil {
 		return nil, err
 	}
-	s := &server{pool: pool, queues: make(map[string]*batching.Batcher[mnist.Image, mnist.Match])}
+	s := &server{pool: pool, queues: make(map[string]classifier), mux: http.NewServeMux()}
+	s.mux.HandleFunc("POST /models/{version}/classify", s.classify)
 	for version, classify := range versions {
 		opts.Name = version
 		if s.queues[version], err = batching.NewBatcher(pool, opts, classify); err != nil {
@@ -89,10 +97,8 @@ func fail(w http.ResponseWriter, err error, status int) {
 // serve answers requests on ln until ctx ends, and then drains: requests that
 // were admitted get their answers, and later ones get 503.
 func (s *server) serve(ctx context.Context, ln net.Listener) error {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /models/{version}/classify", s.classify)
 	web := &http.Server{
-		Handler:      mux,
+		Handler:      s.mux,
 		ReadTimeout:  5 * time.Second,
 		WriteTimeout: 30 * time.Second,
 		IdleTimeout:  time.Minute,

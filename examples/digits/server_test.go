@@ -169,7 +169,7 @@ func TestDrainDoesNotWaitForTheBatchTimeout(t *testing.T) {
 
 	admitted := make(chan response, 1)
 	go func() { admitted <- post(s.url("v"), blank) }()
-	require.Eventually(t, func() bool { return s.queues["v"].NumEnqueued() == 1 }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return s.queues["v"].Stats().Enqueued == 1 }, time.Minute, time.Millisecond)
 	s.interrupt()
 	assert.Equal(t, answered, <-admitted)
 }
