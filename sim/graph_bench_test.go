@@ -22,7 +22,7 @@ func BenchmarkGraph(b *testing.B) {
 		{"far", func(r *rand.Rand, n int) sim.Graph { return graphTangle(r, n, n) }},
 	}
 	for _, shape := range shapes {
-		for _, n := range []int{100_000, 1_000_000, 10_000_000} {
+		for _, n := range []int{1_000_000, 10_000_000} {
 			b.Run(fmt.Sprintf("%s/%d", shape.name, n), func(b *testing.B) {
 				if testing.Short() && n > 1_000_000 {
 					b.Skip("needs gigabytes")

@@ -3,24 +3,17 @@ package sim
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 )
 
-// A graphPlan is a checked Graph, with its devices numbered and its edges turned to
-// point forwards. It may still have cycles.
+// A graphPlan is a checked Graph, with its devices numbered and its nodes in order.
 type graphPlan struct {
 	Graph
-	slots  []int // by device
-	device []int // by node
-
-	edges []graphEdge // grouped by the node that they leave
-	first []int       // in edges, by node, and then len(edges)
-}
-
-type graphEdge struct {
-	to    int
-	delay time.Duration // of the copy, if there is one
+	slots  []int   // by device
+	device []int32 // by node
+	order  []int   // each node after those that it waits for
 }
 
 func newGraphPlan(g Graph) (*graphPlan, error) {
@@ -28,18 +21,36 @@ func newGraphPlan(g Graph) (*graphPlan, error) {
 		return nil, fmt.Errorf("sim: CopyTime is %v, and must not be negative", g.CopyTime)
 	}
 	p := &graphPlan{Graph: g}
+	if err := p.checkSize(); err != nil {
+		return nil, err
+	}
 	if err := p.checkNodes(); err != nil {
 		return nil, err
 	}
 	if err := p.place(); err != nil {
 		return nil, err
 	}
-	p.link()
+	if err := p.sort(); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
+// checkSize lets tables count in int32. A large graph's time goes on cache misses, so
+// smaller tables are faster.
+func (p *graphPlan) checkSize() error {
+	size := int64(len(p.Slots))
+	for at := range p.Nodes {
+		size += 1 + int64(p.degree(at))
+	}
+	if size > math.MaxInt32 {
+		return fmt.Errorf("sim: the graph has %d nodes, edges and devices, and the limit is %d", size, math.MaxInt32)
+	}
+	return nil
+}
+
 func (p *graphPlan) checkNodes() error {
-	var named map[string]int
+	var names map[string]struct{}
 	unknown := func(node int) bool { return node < 0 || node >= len(p.Nodes) }
 	for at, n := range p.Nodes {
 		if n.Cost < 0 {
@@ -54,29 +65,30 @@ func (p *graphPlan) checkNodes() error {
 		if n.Name == "" {
 			continue
 		}
-		if named == nil {
-			named = make(map[string]int, len(p.Nodes)-at)
+		if names == nil {
+			names = make(map[string]struct{}, len(p.Nodes)-at)
 		}
-		if other, ok := named[n.Name]; ok {
-			return fmt.Errorf("sim: nodes %d and %d are both named %q", other, at, n.Name)
+		known := len(names)
+		if names[n.Name] = struct{}{}; len(names) == known {
+			first := slices.IndexFunc(p.Nodes, func(other Node) bool { return other.Name == n.Name })
+			return fmt.Errorf("sim: nodes %d and %d are both named %q", first, at, n.Name)
 		}
-		named[n.Name] = at
 	}
 	return nil
 }
 
 // place numbers the devices, and finds that of each node.
 func (p *graphPlan) place() error {
-	numbers := make(map[string]int, len(p.Slots))
+	numbers := make(map[string]int32, len(p.Slots))
 	for _, name := range slices.Sorted(maps.Keys(p.Slots)) { // sorted, for the same error every time
 		slots := p.Slots[name]
 		if slots < 1 {
 			return fmt.Errorf("sim: device %q has %d slots, and needs at least 1", name, slots)
 		}
-		numbers[name] = len(p.slots)
+		numbers[name] = int32(len(p.slots))
 		p.slots = append(p.slots, slots)
 	}
-	p.device = make([]int, len(p.Nodes))
+	p.device = make([]int32, len(p.Nodes))
 	for at, n := range p.Nodes {
 		device, ok := numbers[n.Device]
 		if !ok {
@@ -87,44 +99,32 @@ func (p *graphPlan) place() error {
 	return nil
 }
 
-// link groups the edges with a counting sort.
-func (p *graphPlan) link() {
-	p.first = make([]int, len(p.Nodes)+1)
-	for at := range p.Nodes {
-		for from := range p.Nodes[at].awaited {
-			p.first[from]++
-		}
+// degree returns the number of edges that lead to a node.
+func (p *graphPlan) degree(node int) int { return len(p.Nodes[node].Inputs) + len(p.Nodes[node].After) }
+
+// source returns where the ith edge to a node comes from.
+func (p *graphPlan) source(node, i int) int {
+	n := &p.Nodes[node]
+	if i < len(n.Inputs) {
+		return n.Inputs[i]
 	}
-	for at := range p.Nodes {
-		p.first[at+1] += p.first[at]
-	}
-	// Each entry is now the end of its group, and filling moves it to the start.
-	p.edges = make([]graphEdge, p.first[len(p.Nodes)])
-	for at := range slices.Backward(p.Nodes) {
-		for from, data := range p.Nodes[at].awaited {
-			e := graphEdge{to: at}
-			if data && p.device[from] != p.device[at] {
-				e.delay = p.CopyTime
-			}
-			p.first[from]--
-			p.edges[p.first[from]] = e
-		}
-	}
+	return n.After[i-len(n.Inputs)]
 }
 
-// awaited yields the nodes that n waits for, and whether it reads their data.
-func (n *Node) awaited(yield func(node int, data bool) bool) {
-	for _, from := range n.Inputs {
-		if !yield(from, true) {
-			return
-		}
+// edge returns the source of an edge, and how long its copy takes.
+func (p *graphPlan) edge(node, i int) (from int, delay time.Duration) {
+	from = p.source(node, i)
+	if i < len(p.Nodes[node].Inputs) && p.device[from] != p.device[node] {
+		delay = p.CopyTime
 	}
-	for _, from := range n.After {
-		if !yield(from, false) {
-			return
-		}
-	}
+	return from, delay
 }
 
-// leaving returns the edges that leave a node.
-func (p *graphPlan) leaving(node int) []graphEdge { return p.edges[p.first[node]:p.first[node+1]] }
+// add returns at + d, or an error that blames a node and the field that d is from.
+// Neither is negative.
+func (p *graphPlan) add(at, d time.Duration, node int, field string) (time.Duration, error) {
+	if d > math.MaxInt64-at {
+		return 0, p.blame(node, "%v plus a %s of %v overflows a time.Duration", at, field, d)
+	}
+	return at + d, nil
+}

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -123,7 +124,10 @@ func TestGraphErrorsNameTheCause(t *testing.T) {
 	for at := range ring {
 		ring[at].Inputs = []int{(at + 1) % len(ring)}
 	}
+	dense := slices.Repeat([]sim.Node{{Inputs: make([]int, 1<<17-1)}}, 1<<14)
 	tests := map[string]sim.Graph{
+		`the graph has 2147483648 nodes, edges and devices, and the limit is 2147483647`: {Nodes: dense},
+
 		`CopyTime is -1ns, and must not be negative`:         graphOf(-1),
 		`device "a" has 0 slots, and needs at least 1`:       {Slots: map[string]int{"a": 0, "b": -1}},
 		`device "b" has -1 slots, and needs at least 1`:      {Slots: map[string]int{"a": 1, "b": -1}},
@@ -143,13 +147,13 @@ func TestGraphErrorsNameTheCause(t *testing.T) {
 		),
 		`nodes form a cycle, each waiting for the next: 0 -> 1 -> 2 -> 3 -> 4 -> 5 -> 6 -> 7 -> 8 -> 9 -> (990 more) -> 0`: graphOf(0, ring...),
 
-		`node "chained": its start of 2000000h0m0s plus its Cost of 2000000h0m0s overflows a time.Duration`: graphOf(0,
+		`node "chained": 2000000h0m0s plus a Cost of 2000000h0m0s overflows a time.Duration`: graphOf(0,
 			sim.Node{Cost: long}, sim.Node{Name: "chained", Cost: long, Inputs: []int{0}}),
-		`node "queued": its start of 2000000h0m0s plus its Cost of 2000000h0m0s overflows a time.Duration`: graphOf(0,
+		`node "queued": 2000000h0m0s plus a Cost of 2000000h0m0s overflows a time.Duration`: graphOf(0,
 			sim.Node{Cost: long}, sim.Node{Name: "queued", Cost: long}),
-		`node 0: its end of 2000000h0m0s plus the CopyTime of 2000000h0m0s overflows a time.Duration`: graphOf(long,
+		`node 0: 2000000h0m0s plus a CopyTime of 2000000h0m0s overflows a time.Duration`: graphOf(long,
 			sim.Node{Cost: long}, sim.Node{Device: "gpu", Inputs: []int{0}}),
-		`node 2: its end of 2000000h0m1s plus the CopyTime of 2000000h0m0s overflows a time.Duration`: graphOf(long,
+		`node 2: 2000000h0m1s plus a CopyTime of 2000000h0m0s overflows a time.Duration`: graphOf(long,
 			sim.Node{Cost: long, Priority: 1}, sim.Node{Cost: time.Second},
 			sim.Node{After: []int{1}}, sim.Node{Device: "gpu", Inputs: []int{2}}),
 	}
@@ -172,4 +176,5 @@ func TestGraphLongAndWide(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, time.Duration(n/4), s.Total)
 	assert.Equal(t, []int{0, 1, n + 1}, s.CriticalPath)
+	assert.True(t, slices.IsSorted(nodeStarts(s)), "equals start in the order of their positions")
 }
