@@ -44,6 +44,8 @@ func rows() []contest.Row {
 		dispatchRow("Randomized", batching.Randomized(1)),
 		splitRow(),
 		doManyRow(),
+		keysRow(),
+		shapesRow(),
 		pipelineStreamRow(5000, 5),
 		pipelineStreamRow(64, 2.5),
 		pipelineManyRow(5000),
