@@ -43,12 +43,12 @@ type loan[T Task] struct {
 	batch Batch[T]
 }
 
-func (q *Queue[T]) takeLocked(spare job, now core.Time) (job, *batchContext) {
+func (q *Queue[T]) takeLocked(spare job, o core.Offer) (job, *batchContext) {
 	j, ok := spare.(*taskJob[T])
 	if !ok {
 		j = new(taskJob[T])
 	}
-	if !q.tasks.Take(now, &j.taken) {
+	if !q.tasks.Take(o, &j.taken) {
 		return j, nil
 	}
 	j.queue, j.lent = q, &loan[T]{ctx: batchContext{station: &q.station}}
@@ -62,10 +62,20 @@ func (j *taskJob[T]) dismissCallers() {}
 
 func (j *taskJob[T]) succeeded() bool { return j.err == nil }
 
+func (j *taskJob[T]) late(now core.Time) (n int) {
+	for _, deadline := range j.taken.Deadlines {
+		if deadline < now {
+			n++
+		}
+	}
+	return n
+}
+
 func (j *taskJob[T]) reset() {
+	deadlines := j.taken.Deadlines[:0]
 	sizes, pieces, tasks := core.Emptied(j.taken.Sizes), core.Emptied(j.taken.Pieces), core.Emptied(j.tasks)
 	*j = taskJob[T]{}
-	j.taken.Sizes, j.taken.Pieces, j.tasks = sizes, pieces, tasks
+	j.taken.Sizes, j.taken.Deadlines, j.taken.Pieces, j.tasks = sizes, deadlines, pieces, tasks
 }
 
 func (j *taskJob[T]) run() {
@@ -98,6 +108,9 @@ func (j *taskJob[T]) resolvePieces() {
 		}
 		b.Size -= b.Sizes[at]
 		b.Entries, b.Sizes = slices.Delete(b.Entries, at, at+1), slices.Delete(b.Sizes, at, at+1)
+		if len(b.Deadlines) > 0 {
+			b.Deadlines = slices.Delete(b.Deadlines, at, at+1)
+		}
 		j.dropped++
 		if p.Index == 0 {
 			j.queue.count(failed, 1)

@@ -116,6 +116,7 @@ func (c *call[In, Out]) dismiss(err error, b *batchContext) {
 	defer c.mu.Unlock()
 	if (b == nil || c.attachedLocked(b)) && !c.over {
 		c.over, c.dismissal = true, err
+		c.leaveBatches()
 		c.wake <- struct{}{}
 	}
 }
@@ -150,14 +151,18 @@ func (c *call[In, Out]) leave() bool {
 	wasOver := c.over
 	c.over = true
 	c.mu.Unlock()
-	if wasOver {
-		return false
+	if !wasOver {
+		c.leaveBatches()
 	}
+	return !wasOver
+}
+
+// leaveBatches is for whoever has ended an unanswered call.
+func (c *call[In, Out]) leaveBatches() {
 	if c.batch != nil {
 		c.batch.addCallers(-1)
 	}
 	for _, b := range c.moreBatches {
 		b.addCallers(-1)
 	}
-	return true
 }

@@ -34,12 +34,12 @@ type outcome[Out any] struct {
 	errs []error // nil if none failed
 }
 
-func (b *Batcher[In, Out]) takeLocked(spare job, now core.Time) (job, *batchContext) {
+func (b *Batcher[In, Out]) takeLocked(spare job, o core.Offer) (job, *batchContext) {
 	j, ok := spare.(*callJob[In, Out])
 	if !ok {
 		j = new(callJob[In, Out])
 	}
-	if b.spans.Take(now, &j.taken) {
+	if b.spans.Take(o, &j.taken) {
 		j.batcher, j.ctx = b, &batchContext{station: &b.station}
 	}
 	return j, j.ctx
@@ -61,10 +61,20 @@ func (j *callJob[In, Out]) dismissCallers() {
 
 func (j *callJob[In, Out]) succeeded() bool { return j.err == nil && j.halves == nil }
 
+func (j *callJob[In, Out]) late(now core.Time) (n int) {
+	for i, deadline := range j.taken.Deadlines {
+		if s := &j.taken.Entries[i]; deadline < now {
+			n += s.hi - s.lo
+		}
+	}
+	return n
+}
+
 func (j *callJob[In, Out]) reset() {
+	deadlines := j.taken.Deadlines[:0]
 	entries, sizes, in := core.Emptied(j.taken.Entries), core.Emptied(j.taken.Sizes), core.Emptied(j.in)
 	*j = callJob[In, Out]{}
-	j.taken.Entries, j.taken.Sizes, j.in = entries, sizes, in
+	j.taken.Entries, j.taken.Sizes, j.taken.Deadlines, j.in = entries, sizes, deadlines, in
 }
 
 func (j *callJob[In, Out]) run() {

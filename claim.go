@@ -26,7 +26,7 @@ type claim[In, Out any] struct {
 
 func (c *claim[In, Out]) describeOne(it core.Item) {
 	c.oneSize[0], c.oneKey[0] = it.Size, it.Key
-	c.described = core.Items{N: 1, Sizes: c.oneSize[:], Keys: c.oneKey[:], Priority: it.Priority}
+	c.described = core.Items{N: 1, Sizes: c.oneSize[:], Keys: c.oneKey[:], Priority: it.Priority, Deadline: it.Deadline}
 }
 
 // record notes that the next n items are in the queue.

@@ -71,6 +71,9 @@ func (p *Pool) abort(stations []*station) {
 		s.front.abortLocked()
 		s.impatient = true
 		s.strandLocked()
+		if s.warming != nil {
+			s.warming.stop(ErrAborted)
+		}
 		for _, w := range s.running {
 			w.job.dismissCallers()
 			running = append(running, w.ctx)

@@ -16,6 +16,8 @@ type Reason uint8
 const (
 	// ReasonFull means that it reached a limit, or a later task did not fit.
 	ReasonFull = Reason(core.Full)
+	// ReasonTarget means that LatencyTarget decided its time and size.
+	ReasonTarget = Reason(core.Target)
 	// ReasonTimeout means that it had waited BatchTimeout, which may be 0.
 	ReasonTimeout = Reason(core.Timeout)
 	// ReasonFlush means that Flush was called.
@@ -30,6 +32,8 @@ func (r Reason) String() string {
 	switch r {
 	case ReasonFull:
 		return "full"
+	case ReasonTarget:
+		return "target"
 	case ReasonTimeout:
 		return "timeout"
 	case ReasonFlush:

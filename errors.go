@@ -36,6 +36,10 @@ var (
 	// to one of higher [Priority]. It has not run.
 	ErrEvicted = errors.New("batching: evicted for work of higher priority")
 
+	// ErrTooLate means that the task could not have finished within the queue's
+	// LatencyTarget, or by its context's deadline. It has not run.
+	ErrTooLate = errors.New("batching: cannot finish in time")
+
 	// ErrNestedCall means that a batch's callback, with the batch's context, made
 	// a call that would wait for a worker of its own pool. If every worker did so,
 	// none would be left to wait for. Give the inner model its own pool.

@@ -1,19 +1,12 @@
 package batching
 
 import (
-	"cmp"
-	"fmt"
 	"log/slog"
-	"runtime"
 	"time"
 	"unique"
 
 	"github.com/batching/batching/internal/core"
 )
-
-// maxWorkers is far above any real use, and keeps a wrong count from taking all
-// memory.
-const maxWorkers = 1 << 16
 
 // Options configures a [Pool] or a [SharedScheduler]. The zero value is useful.
 type Options struct {
@@ -40,28 +33,6 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// resolve checks o, and returns it with the defaults filled in, and its devices.
-func (o Options) resolve() (Options, *core.Devices, error) {
-	if err := core.NotNegative("Options.Workers", o.Workers); err != nil {
-		return o, nil, err
-	}
-	if o.Workers > maxWorkers {
-		return o, nil, fmt.Errorf("Options.Workers is %d, and must be at most %d", o.Workers, maxWorkers)
-	}
-	devices, err := core.NewDevices(o.Devices, Device.describe)
-	if err != nil {
-		return o, nil, err
-	}
-	if devices != nil {
-		o.Workers = cmp.Or(o.Workers, devices.Concurrency(maxWorkers))
-	}
-	o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
-	if o.Policy == nil {
-		o.Policy = RoundRobin()
-	}
-	return o, devices, nil
-}
-
 // QueueOptions configures a [Queue] or a [Batcher]. The zero value is useful.
 type QueueOptions struct {
 	// Name identifies the queue in logs and in [BatchInfo].
@@ -69,6 +40,13 @@ type QueueOptions struct {
 
 	// MaxBatchSize is a hard cap on the summed sizes in a batch. 0 means 1000.
 	MaxBatchSize int
+
+	// LatencyTarget, if not 0, is how soon after its admission each task should have
+	// finished, or by the deadline of its context if that is sooner. The queue then
+	// learns what its batches cost, sizes and times them itself, and refuses with
+	// [ErrTooLate] what cannot make it. It takes the place of BatchTimeout, and on a
+	// [Queue] needs Handler.Fail. Several such queues share best by [EarliestDeadline].
+	LatencyTarget time.Duration
 
 	// BatchTimeout is how long after its first arrival a batch that is not full
 	// may wait for more. With 0 it runs as soon as a worker is free.

@@ -42,6 +42,12 @@ type QueueState struct {
 	Woke  bool
 	Floor float64
 
+	// Due is when the queue should get a worker, from the pool's start. With a
+	// LatencyTarget, that is its first deadline less the cost of its batch, moved
+	// under overload by how much of its share it has had. Otherwise it is when its
+	// last batch is paid for at its share of the workers.
+	Due time.Duration
+
 	// Serial counts the pool's calls of Rank.
 	Serial uint64
 }
@@ -81,6 +87,14 @@ func (q QueueState) charge(service float64) float64 {
 		return max(rank, q.Floor)
 	}
 	return rank
+}
+
+// EarliestDeadline serves first the queue that must start soonest to meet its
+// LatencyTarget. Under overload each loses about the same part of its load, less
+// for a higher weight, and no single queue can take most of the pool from others
+// that need it. Queues without a target get a share by weight beside them.
+func EarliestDeadline() Policy {
+	return builtin(func(q QueueState) float64 { return float64(q.Due) })
 }
 
 // Ranked serves the highest weight first. It starves the other queues for as long

@@ -351,7 +351,7 @@ func TestAPolicyIsToldTheStateOfTheQueue(t *testing.T) {
 		require.Equal(t, []batching.QueueState{
 			{Name: "A", Weight: 1, Waiting: 3, Woke: true, Floor: 1, Serial: 2},
 			{Name: "A", Weight: 1, Waiting: 2, Rank: 1, Started: 1, Used: time.Second, Floor: 1, Serial: 3},
-			{Name: "A", Weight: 1, Waiting: 1, Rank: 2, Started: 1, Used: time.Second, Floor: 2, Serial: 4},
+			{Name: "A", Weight: 1, Waiting: 1, Rank: 2, Started: 1, Used: time.Second, Floor: 2, Due: 2 * time.Second, Serial: 4},
 		}, states.all()[1:])
 	})
 }

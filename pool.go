@@ -48,12 +48,15 @@ type Pool struct {
 
 // NewPool returns a pool, or an error that names the option at fault.
 func NewPool(opts Options) (*Pool, error) {
-	opts, devices, err := opts.resolve()
+	devices, err := core.NewDevices(opts.Devices, Device.describe)
 	if err != nil {
 		return nil, fmt.Errorf("batching: %w", err)
 	}
-	_, takeTurns := opts.Policy.(roundRobin)
-	p := &Pool{opts: opts, devices: devices, sched: core.NewScheduler(devices, !takeTurns)}
+	if opts.Workers, err = core.ResolveWorkers(opts.Workers, devices); err != nil {
+		return nil, fmt.Errorf("batching: %w", err)
+	}
+	ranked := opts.Policy != nil && opts.Policy != RoundRobin()
+	p := &Pool{opts: opts, devices: devices, sched: core.NewScheduler(opts.Workers, devices, ranked)}
 	p.labels = pprof.WithLabels(context.Background(), pprof.Labels("batching.pool", opts.Name))
 	p.alarm = newAlarm(opts.Clock, p.ring)
 	p.wake.L, p.settled.L = &p.mu, &p.mu
@@ -86,13 +89,16 @@ func (p *Pool) updateLocked(s *station) {
 	if s.retired {
 		return
 	}
+	if s.paced {
+		p.readClockLocked()
+	}
 	if s.backlog.Report(&s.seat) {
 		s.front.rejectLocked()
 	}
 	if growing := s.lingers.Load() && s.backlog.Growing(); growing != s.growing.Load() {
 		s.growing.Store(growing)
 	}
-	if s.closing && len(s.running) == 0 && !s.failing && s.backlog.Drained() {
+	if s.closing && len(s.running) == 0 && !s.failing && s.warming == nil && s.backlog.Drained() {
 		p.retireLocked(s)
 	}
 }
@@ -121,8 +127,15 @@ func (p *Pool) ring() {
 		p.alarm.awaitLead(at)
 		p.mu.Lock()
 	}
-	p.expireLocked(p.alarm.now())
+	p.expireLocked(p.readClockLocked())
 	p.unlock()
+}
+
+// readClockLocked returns the time, and gives it to the scheduler.
+func (p *Pool) readClockLocked() core.Time {
+	now := p.alarm.now()
+	p.sched.SetTime(now)
+	return now
 }
 
 // expireLocked makes ready the batches whose timeout has passed.

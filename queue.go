@@ -32,7 +32,7 @@ type Handler[T Task] struct {
 	// and Fail.
 	LazySplit bool
 
-	// Fail is called for each task or piece that is evicted, or is in a batch whose
+	// Fail is called for each task or piece that is evicted or too late, or is in a batch whose
 	// Process returned an error or panicked, and with the original task when a lazy
 	// Split did. If it is nil, such errors are logged, and nothing is evicted.
 	Fail func(task T, err error)
@@ -87,12 +87,12 @@ func NewQueue[T Task](p *Pool, opts QueueOptions, h Handler[T]) (*Queue[T], erro
 //
 // If it returns nil, the task reaches Process exactly once, whole or in pieces,
 // unless it goes to Fail instead. If it returns an error, nothing was enqueued:
-// that is [ErrQueueFull], [ErrTaskTooLarge], [ErrInvalidSize], [ErrClosed], the
-// error of an eager split, or a [*PanicError].
+// that is [ErrQueueFull], [ErrTaskTooLarge], [ErrInvalidSize], [ErrClosed],
+// [ErrTooLate], the error of an eager split, or a [*PanicError].
 func (q *Queue[T]) Schedule(task T) error { return q.schedule(task, nil) }
 
-// TrySchedule is like [Queue.Schedule], with the [Priority] of ctx. If ctx has
-// ended it returns that error; afterwards ctx has no effect.
+// TrySchedule is like [Queue.Schedule], with the [Priority] and deadline of ctx.
+// If ctx has ended it returns that error; afterwards ctx has no effect.
 func (q *Queue[T]) TrySchedule(ctx context.Context, task T) error {
 	return q.scheduleWith(ctx, task, false)
 }
@@ -106,9 +106,10 @@ func (q *Queue[T]) ScheduleWait(ctx context.Context, task T) error {
 
 // A request is what the context of a call says about its task.
 type request struct {
-	ctx   context.Context
-	scope scope
-	wait  bool
+	ctx      context.Context
+	scope    scope
+	deadline core.Time
+	wait     bool
 }
 
 func (q *Queue[T]) scheduleWith(ctx context.Context, task T, wait bool) error {
@@ -116,7 +117,7 @@ func (q *Queue[T]) scheduleWith(ctx context.Context, task T, wait bool) error {
 		q.count(refusedCancelled, 1)
 		return err
 	}
-	return q.schedule(task, &request{ctx, scopeOf(ctx), wait})
+	return q.schedule(task, &request{ctx, scopeOf(ctx), q.deadlineOf(ctx), wait})
 }
 
 // schedule takes a nil r for a call without a context. It is the whole way of a
@@ -139,7 +140,7 @@ func (q *Queue[T]) schedule(task T, r *request) (err error) {
 		return q.refuse(fmt.Errorf("%w: %d", ErrInvalidSize, it.Size), 1)
 	}
 	if r != nil {
-		it.Priority = int8(r.scope.priority)
+		it.Priority, it.Deadline = int8(r.scope.priority), r.deadline
 	}
 
 	if !q.mu.TryLock() {
@@ -167,9 +168,9 @@ func (q *Queue[T]) enter(task T, it core.Item, r *request) error {
 	if _, ok := join(&q.station, &q.tasks, task, it); ok {
 		return nil
 	}
-	verdict := q.tasks.Judge(it)
+	now := q.pool.alarm.now()
+	verdict := q.tasks.Judge(it, now)
 	if verdict == core.Fits {
-		now := q.pool.alarm.now()
 		eager := q.admitLocked(task, it, now)
 		if q.tasks.Waiting() > 0 {
 			q.tasks.Admit(now)

@@ -12,7 +12,7 @@ import (
 // for room and could no longer fit gets [ErrTaskTooLarge].
 //
 // The options are taken whole, with the same defaults as at first. The limits,
-// BatchTimeout, Weight and Rounding may differ from the present ones; if another
+// BatchTimeout, Weight, Rounding and a LatencyTarget that is not 0 may differ from the present ones; if another
 // field does, or one is invalid, the error names it and nothing changes. A closed
 // queue returns [ErrClosed].
 func (q *Queue[T]) Reconfigure(opts QueueOptions) error { return q.reconfigure(opts) }

@@ -8,6 +8,7 @@ var rejections = [core.NumCauses]struct {
 	fault fault
 }{
 	core.Evicted: {ErrEvicted, evicted},
+	core.Expired: {ErrTooLate, expired},
 }
 
 // rejectLocked answers the callers of rejected items.

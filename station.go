@@ -1,6 +1,7 @@
 package batching
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ type station struct {
 	backlog  backlog
 	padding  *core.Padding // nil for none
 	isolates bool
+	paced    bool // it has a LatencyTarget
 	answers  bool // it has callers who wait for results
 
 	maxTaskSize atomic.Int64
@@ -34,6 +36,7 @@ type station struct {
 	running   []*worker // by worker.index
 	runTime   time.Duration
 	drained   chan struct{} // made when the queue is closed, and closed when it is retired
+	warming   *warmUp       // that has paused the queue, or nil
 	learns    bool          // the backlog wants to know what its batches take
 	failing   bool          // a goroutine is telling Fail of rejected tasks
 	closing   bool
@@ -54,7 +57,7 @@ type station struct {
 type front interface {
 	// takeLocked puts the first batch in a job, which may be the spare one. The
 	// context is nil if no batch is ready.
-	takeLocked(spare job, now core.Time) (job, *batchContext)
+	takeLocked(spare job, o core.Offer) (job, *batchContext)
 	// rejectLocked deals with work that the backlog has rejected after admission.
 	rejectLocked()
 	// abortLocked deals with the waiting work when Shutdown gives up.
@@ -73,7 +76,8 @@ type backlog interface {
 	Growing() bool
 	Report(*core.Seat) (rejected bool)
 	Learns() bool
-	Learn(rows int, took time.Duration)
+	Learn(core.Outcome, core.Time)
+	Costs(func(device string, size int, took time.Duration, margin float64))
 	Flush()
 	Close(core.Time)
 	Drained() bool
@@ -87,6 +91,9 @@ func open[E any](p *Pool, s *station, f front, q *core.Queue[E], opts QueueOptio
 	resolved, err := core.QueueOptions(opts).Resolve(traits.Shape)
 	if err != nil {
 		return fmt.Errorf("batching: %w", err)
+	}
+	if s.paced = opts.LatencyTarget > 0; s.paced && !traits.MayReject {
+		return fmt.Errorf("batching: QueueOptions.LatencyTarget is %v, but Handler.Fail is nil", opts.LatencyTarget)
 	}
 	q.Init(resolved, traits)
 	s.pool, s.name, s.front, s.backlog = p, opts.Name, f, q
@@ -155,6 +162,20 @@ func (s *station) awaitDrained(ctx context.Context) bool {
 	return isClosed(s.drained)
 }
 
+// deadlineOf returns the deadline of ctx in the pool's time, or 0 if there is none
+// or the queue has no use for it.
+func (s *station) deadlineOf(ctx context.Context) core.Time {
+	if !s.paced {
+		return 0
+	}
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return 0
+	}
+	left := max(time.Until(deadline), 0) // contexts go by real time, whatever the pool's clock
+	return cmp.Or(s.pool.alarm.now().Add(left), 1)
+}
+
 // verdictError returns the error for a task of the size, or nil if it fits.
 func verdictError(v core.Verdict, size int, opts *core.QueueOptions) error {
 	switch {
@@ -162,6 +183,8 @@ func verdictError(v core.Verdict, size int, opts *core.QueueOptions) error {
 		return nil
 	case v == core.NoRoom:
 		return ErrQueueFull
+	case v == core.TooLate:
+		return ErrTooLate
 	case v == core.Closed:
 		return ErrClosed
 	case size > opts.MaxTaskSize:

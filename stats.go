@@ -1,6 +1,7 @@
 package batching
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -20,6 +21,7 @@ type Stats struct {
 	Cancelled int64    // admitted, but the caller left before the result
 	Failed    int64    // admitted, and ended in an error; a failed batch counts its pieces
 	Evicted   int64    // admitted, and ended in ErrEvicted, which Failed does not count
+	Expired   int64    // admitted, and ended in ErrTooLate, which Failed does not count either
 
 	Enqueued int // now: tasks or pieces that wait for a worker
 	Waiting  int // now: callers who wait for room
@@ -32,6 +34,18 @@ type Stats struct {
 	Retries  int64         // further calls of the callback, under IsolateFailures
 	WaitTime time.Duration // summed over batches, from first arrival to a worker
 	RunTime  time.Duration // summed over finished batches, on a worker
+
+	// With a LatencyTarget.
+	OnTime, Late int64       // items whose batch finished by their deadline, or after it
+	Costs        []BatchCost // what the queue has learned, by device and size; nil for a pool
+}
+
+// A BatchCost is what a queue has learned that a batch of one size takes.
+type BatchCost struct {
+	Device string
+	Size   int // with its padding
+	Time   time.Duration
+	Margin float64 // the fraction that is added for the noise seen
 }
 
 // MeanBatchSize returns the mean summed size of a batch, or 0 before the first.
@@ -43,6 +57,7 @@ func (s Stats) MeanBatchSize() float64 {
 type Refusals struct {
 	Full      int64 // ErrQueueFull
 	TooLarge  int64 // ErrTaskTooLarge
+	TooLate   int64 // ErrTooLate
 	Invalid   int64 // ErrInvalidSize, a panic while measuring, or a failed eager split
 	Closed    int64 // ErrClosed, or ErrAborted for the rest of a DoMany
 	Nested    int64 // ErrNestedCall
@@ -51,16 +66,18 @@ type Refusals struct {
 
 // Total returns the sum of the counts.
 func (r Refusals) Total() int64 {
-	return r.Full + r.TooLarge + r.Invalid + r.Closed + r.Nested + r.Cancelled
+	return r.Full + r.TooLarge + r.TooLate + r.Invalid + r.Closed + r.Nested + r.Cancelled
 }
 
 // BatchCounts counts batches by their [Reason].
 type BatchCounts struct {
-	Full, Timeout, Flush, Closing, Backpressure int64
+	Full, Target, Timeout, Flush, Closing, Backpressure int64
 }
 
 // Total returns the sum of the counts.
-func (b BatchCounts) Total() int64 { return b.Full + b.Timeout + b.Flush + b.Closing + b.Backpressure }
+func (b BatchCounts) Total() int64 {
+	return b.Full + b.Target + b.Timeout + b.Flush + b.Closing + b.Backpressure
+}
 
 // Stats returns the sum for all queues that the pool has had, closed ones too.
 func (p *Pool) Stats() Stats {
@@ -96,16 +113,22 @@ func (s *station) statsLocked() Stats {
 	if faults := s.faults.Load(); faults != nil {
 		faults.read(&st)
 	}
+	s.backlog.Costs(func(device string, size int, took time.Duration, margin float64) {
+		st.Costs = append(st.Costs, BatchCost{device, size, took, margin})
+	})
+	slices.SortStableFunc(st.Costs, func(a, b BatchCost) int { return cmp.Compare(a.Device, b.Device) })
+	st.Costs = slices.Compact(st.Costs)
 	return st
 }
 
-// add adds all but the faults, which a pool counts itself.
+// add adds all but the costs, and the faults, which a pool counts itself.
 func (s *Stats) add(o Stats) {
 	s.Accepted += o.Accepted
 	s.Enqueued += o.Enqueued
 	s.Waiting += o.Waiting
 	s.Running += o.Running
 	s.Batches.Full += o.Batches.Full
+	s.Batches.Target += o.Batches.Target
 	s.Batches.Timeout += o.Batches.Timeout
 	s.Batches.Flush += o.Batches.Flush
 	s.Batches.Closing += o.Batches.Closing
@@ -115,12 +138,15 @@ func (s *Stats) add(o Stats) {
 	s.Padding += o.Padding
 	s.WaitTime += o.WaitTime
 	s.RunTime += o.RunTime
+	s.OnTime += o.OnTime
+	s.Late += o.Late
 }
 
 // batchCounters are written by workers, outside the locks.
 type batchCounters struct {
 	batches                    [core.NumReasons]atomic.Int64
 	items, size, padding, wait atomic.Int64
+	onTime, late               int64 // guarded by pool.mu
 }
 
 func (c *batchCounters) count(b *batchContext) {
@@ -136,13 +162,14 @@ func (c *batchCounters) count(b *batchContext) {
 func (c *batchCounters) read(s *Stats) {
 	s.Batches = BatchCounts{
 		Full:         c.batches[ReasonFull].Load(),
+		Target:       c.batches[ReasonTarget].Load(),
 		Timeout:      c.batches[ReasonTimeout].Load(),
 		Flush:        c.batches[ReasonFlush].Load(),
 		Closing:      c.batches[ReasonClosing].Load(),
 		Backpressure: c.batches[ReasonBackpressure].Load(),
 	}
 	s.Items, s.Size, s.Padding = c.items.Load(), c.size.Load(), c.padding.Load()
-	s.WaitTime = time.Duration(c.wait.Load())
+	s.WaitTime, s.OnTime, s.Late = time.Duration(c.wait.Load()), c.onTime, c.late
 }
 
 // A fault is something that goes wrong with work, and is counted when it does.
@@ -151,6 +178,7 @@ type fault uint8
 const (
 	refusedFull fault = iota
 	refusedTooLarge
+	refusedTooLate
 	refusedInvalid
 	refusedClosed
 	refusedNested
@@ -158,6 +186,7 @@ const (
 	abandoned
 	failed
 	evicted
+	expired
 	retried
 	numFaults
 )
@@ -168,13 +197,14 @@ func (c *faultCounters) read(s *Stats) {
 	s.Refused = Refusals{
 		Full:      c[refusedFull].Load(),
 		TooLarge:  c[refusedTooLarge].Load(),
+		TooLate:   c[refusedTooLate].Load(),
 		Invalid:   c[refusedInvalid].Load(),
 		Closed:    c[refusedClosed].Load(),
 		Nested:    c[refusedNested].Load(),
 		Cancelled: c[refusedCancelled].Load(),
 	}
 	s.Cancelled, s.Failed = c[abandoned].Load(), c[failed].Load()
-	s.Evicted, s.Retries = c[evicted].Load(), c[retried].Load()
+	s.Evicted, s.Expired, s.Retries = c[evicted].Load(), c[expired].Load(), c[retried].Load()
 }
 
 func (s *station) count(f fault, n int) {
@@ -194,6 +224,8 @@ func (s *station) refuse(err error, n int) error {
 		f = refusedFull
 	case errors.Is(err, ErrTaskTooLarge):
 		f = refusedTooLarge
+	case errors.Is(err, ErrTooLate):
+		f = refusedTooLate
 	case errors.Is(err, ErrClosed):
 		f = refusedClosed
 	case errors.Is(err, ErrNestedCall):

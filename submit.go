@@ -15,7 +15,7 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, a
 	if err != nil {
 		return out, false, err
 	}
-	it := core.Item{Size: 1, Priority: priority}
+	it := core.Item{Size: 1, Priority: priority, Deadline: b.deadlineOf(ctx)}
 	if b.item.size != nil || b.item.key != nil {
 		if err := b.describe(in, &it); err != nil {
 			return out, false, b.refuse(err, 1)
@@ -28,7 +28,8 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, a
 	ticket, joined := join(&b.station, &b.spans, span[In, Out]{c, 0, 1}, it)
 	if !joined {
 		c.describeOne(it)
-		if err := b.enter(c, b.spans.Judge(it), wait); err != nil {
+		now := b.pool.alarm.now()
+		if err := b.enter(c, b.spans.Judge(it, now), wait, now); err != nil {
 			return out, false, err
 		}
 	}
@@ -77,7 +78,7 @@ func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) (out 
 		return nil, false, err
 	}
 	items, errs, refused := b.describeAll(in)
-	items.Priority = priority
+	items.Priority, items.Deadline = priority, b.deadlineOf(ctx)
 	for i, err := range errs {
 		switch {
 		case err == nil:
@@ -93,11 +94,8 @@ func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) (out 
 		c := b.newCall(ctx, len(in)-refused)
 		c.in, c.out, c.errs, c.described = in, out, errs, items
 		b.mu.Lock()
-		verdict := core.NoRoom // it goes in bit by bit
-		if !wait || b.spans.Closed() {
-			verdict = b.spans.JudgeAll(&c.described)
-		}
-		if err := b.enter(c, verdict, wait); err != nil {
+		now := b.pool.alarm.now()
+		if err := b.enter(c, b.spans.JudgeAll(&c.described, wait, now), wait, now); err != nil {
 			return nil, false, err
 		}
 		if !c.await() {
@@ -178,10 +176,10 @@ func (b *Batcher[In, Out]) describeAll(in []In) (items core.Items, errs []error,
 
 // enter admits a call, puts it in the line for room or refuses it. It is called
 // with b.mu held, and releases it.
-func (b *Batcher[In, Out]) enter(c *call[In, Out], verdict core.Verdict, wait bool) error {
+func (b *Batcher[In, Out]) enter(c *call[In, Out], verdict core.Verdict, wait bool, now core.Time) error {
 	c.items = c.unanswered
 	if verdict == core.Fits || verdict == core.NoRoom && wait {
-		b.spans.Enter(&c.place, c, c.described.Priority, b.pool.alarm.now())
+		b.spans.Enter(&c.place, c, c.described.Priority, now)
 		b.unlock()
 		return nil
 	}

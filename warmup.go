@@ -76,14 +76,12 @@ func (q *Queue[T]) WarmUp(ctx context.Context, sample func(n int) []T) error {
 // A warmUp runs a queue's callback on samples. Its batches go through a temporary
 // queue for each device, so the scheduler places them like any others, while the
 // queue itself is paused and lends them its MaxInFlight.
-//
-// Meanwhile the warmUp stands among the queue's running batches, as a job that no
-// worker runs. That makes Close wait for it, and Shutdown abort it.
 type warmUp struct {
 	station *station
 	try     trialFunc
 	ctx     context.Context // its cause is the first failure
 	stop    context.CancelCauseFunc
+	quiet   chan struct{} // closed when the batches that were running have finished
 	done    chan struct{} // closed when the queue has resumed
 
 	// As they were when the queue was paused.
@@ -94,16 +92,11 @@ type warmUp struct {
 // A trialFunc gives the queue's callback one batch of the allowed size n.
 type trialFunc func(ctx context.Context, w *warmUp, n int) error
 
-func (w *warmUp) dismissCallers() { w.stop(ErrAborted) }
-func (w *warmUp) run()            {}
-func (w *warmUp) succeeded() bool { return false }
-func (w *warmUp) reset()          {}
-
 func (s *station) warmUp(ctx context.Context, try trialFunc) error {
 	if scopeOf(ctx).within(s.pool) {
 		return ErrNestedCall
 	}
-	w := &warmUp{station: s, try: try, done: make(chan struct{})}
+	w := &warmUp{station: s, try: try, quiet: make(chan struct{}), done: make(chan struct{})}
 	w.ctx, w.stop = context.WithCancelCause(context.Background())
 	defer w.stop(nil)
 
@@ -115,8 +108,11 @@ func (s *station) warmUp(ctx context.Context, try trialFunc) error {
 		if holder == w {
 			go func() {
 				defer w.resume()
-				w.awaitTraffic()
-				w.warmDevices()
+				select {
+				case <-w.quiet:
+					w.warmDevices()
+				case <-w.ctx.Done():
+				}
 			}()
 		}
 		select {
@@ -140,13 +136,14 @@ func (w *warmUp) pause() (holder *warmUp, err error) {
 	if s.closing {
 		return nil, ErrClosed
 	}
-	for _, r := range s.running {
-		if other, ok := r.job.(*warmUp); ok {
-			return other, nil
-		}
+	if s.warming != nil {
+		return s.warming, nil
 	}
+	s.warming = w
 	s.seat.Pause(true)
-	s.running = append(s.running, &worker{job: w, ctx: &batchContext{station: s}, index: len(s.running)})
+	if len(s.running) == 0 {
+		close(w.quiet)
+	}
 	w.opts, w.devices = *s.backlog.Options(), s.seat.Leaves()
 	if len(w.devices) == 0 {
 		w.devices = []*core.Device{nil}
@@ -163,28 +160,7 @@ func (w *warmUp) resume() {
 	s.mu.Lock()
 	defer p.updateLocked(s)
 	s.seat.Pause(false)
-	s.running = slices.DeleteFunc(s.running, func(r *worker) bool { return r.job == w })
-	for i, r := range s.running {
-		r.index = i
-	}
-}
-
-// awaitTraffic waits for the batches that were running when the queue was paused.
-func (w *warmUp) awaitTraffic() {
-	p := w.station.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(w.station.running) > 1 && w.ctx.Err() == nil {
-		// A device that is always idle is announced when the next batch finishes.
-		next := drainingDevice{new(core.Device), make(chan struct{})}
-		p.draining = append(p.draining, next)
-		p.mu.Unlock()
-		select {
-		case <-next.idle:
-		case <-w.ctx.Done():
-		}
-		p.mu.Lock()
-	}
+	s.warming = nil
 }
 
 // warmDevices warms as many devices at once as MaxInFlight allows.

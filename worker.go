@@ -20,6 +20,9 @@ type job interface {
 	// succeeded reports, after run, whether the callback did at the first try.
 	succeeded() bool
 
+	// late returns how many of the items that ran have a deadline before now.
+	late(now core.Time) int
+
 	// reset lets go of the finished batch. It is called under pool.mu.
 	reset()
 }
@@ -54,14 +57,14 @@ func (w *worker) exchange() bool {
 	p := w.pool
 	p.mu.Lock()
 	defer p.unlock()
-	now := p.alarm.now()
+	now := p.readClockLocked()
 	if w.ctx != nil {
 		w.finishLocked(now)
 	}
 	for {
 		p.expireLocked(now)
 		if p.rankLocked() {
-			now = p.alarm.now()
+			now = p.readClockLocked()
 			p.expireLocked(now)
 		}
 		if s, device := p.nextLocked(); s != nil {
@@ -84,7 +87,7 @@ func (w *worker) exchange() bool {
 		p.wake.Wait()
 		p.idle--
 		p.waking = false
-		now = p.alarm.now()
+		now = p.readClockLocked()
 	}
 }
 
@@ -118,7 +121,7 @@ func (p *Pool) nextLocked() (*station, *core.Device) {
 // withdrawn since the queue last reported.
 func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool {
 	s.mu.Lock()
-	w.job, w.ctx = s.front.takeLocked(w.job, now)
+	w.job, w.ctx = s.front.takeLocked(w.job, w.pool.sched.Offer(device))
 	if w.ctx != nil {
 		w.run, w.started, w.index = s.seat.Start(device), now, len(s.running)
 		s.running = append(s.running, w)
@@ -136,21 +139,27 @@ func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool
 
 func (w *worker) finishLocked(now core.Time) {
 	ctx, s := w.ctx, w.ctx.station
-	learn := s.learns && ctx.items > 0 && w.job.succeeded()
+	took, ok := now.Sub(w.started), s.learns && w.job.succeeded()
+	if s.runTime += took; s.paced && ctx.items > 0 {
+		late := w.job.late(now)
+		s.started.onTime += int64(ctx.items - late)
+		s.started.late += int64(late)
+	}
 	w.ctx = nil
 	w.job.reset()
 	last := len(s.running) - 1
 	s.running[last].index = w.index
 	s.running[w.index], s.running[last] = s.running[last], nil
 	s.running = s.running[:last]
-	took := now.Sub(w.started)
-	s.runTime += took
-	if s.seat.Finish(w.run, took) || s.closing || learn {
+	if s.seat.Finish(w.run, took) || s.closing || s.learns {
 		s.mu.Lock()
-		if learn {
-			s.backlog.Learn(s.padding.Rows(ctx.paddedItems, ctx.paddedSize), took)
+		if s.learns {
+			s.backlog.Learn(core.Outcome{Device: ctx.device, Items: ctx.paddedItems, Size: ctx.paddedSize, Took: took, OK: ok}, now)
 		}
 		w.pool.updateLocked(s)
+	}
+	if s.warming != nil && last == 0 {
+		close(s.warming.quiet)
 	}
 	if len(w.pool.draining) > 0 {
 		w.pool.noteIdleLocked()

@@ -12,6 +12,7 @@ type Reason uint8
 // The reasons, in order of precedence. Package batching documents them.
 const (
 	Full Reason = iota
+	Target
 	Timeout
 	Flush
 	Closing
@@ -21,13 +22,14 @@ const (
 
 // A Batch is what [Queue.Take] hands to a worker.
 type Batch[E any] struct {
-	Entries []E        // the receiver's to keep
-	Sizes   []int      // of the entries, or perhaps empty if all are 1
-	Pieces  []Piece[E] // the entries that are only placeholders, in order
-	Size    int        // the summed sizes
-	Tasks   int        // the number of tasks or pieces
-	Reason  Reason
-	Wait    time.Duration // since its first arrival
+	Entries   []E        // the receiver's to keep
+	Sizes     []int      // of the entries, or perhaps empty if all are 1
+	Deadlines []Time     // of the entries, in a paced queue
+	Pieces    []Piece[E] // the entries that are only placeholders, in order
+	Size      int        // the summed sizes
+	Tasks     int        // the number of tasks or pieces
+	Reason    Reason
+	Wait      time.Duration // since its first arrival
 }
 
 // append adds an entry, and its size and piece.
@@ -41,6 +43,9 @@ func (b *Batch[E]) append(e E, m mark[E], tasks int) {
 // describe records the size and piece of entry i, the next one.
 func (b *Batch[E]) describe(i int, m mark[E]) {
 	b.Sizes = append(b.Sizes, m.size)
+	if m.deadline != 0 {
+		b.Deadlines = append(b.Deadlines, m.deadline)
+	}
 	if m.whole != nil {
 		b.Pieces = append(b.Pieces, Piece[E]{At: i, Of: m.whole, Index: m.index})
 	}
@@ -69,14 +74,16 @@ type forming[E any] struct {
 	gaps    int32
 	held    int32 // pieces whose split has not returned
 	flushed bool
+	jumbled bool // its deadlines do not rise
 	broken  bool // a worker has taken its first entries without the rest
 }
 
 type mark[E any] struct {
-	id    uint64
-	size  int      // 0 for a gap
-	whole Whole[E] // nil unless the entry is a piece
-	index int      // of the piece in its whole
+	id       uint64
+	size     int      // 0 for a gap
+	deadline Time     // 0 unless the queue is paced
+	whole    Whole[E] // nil unless the entry is a piece
+	index    int      // of the piece in its whole
 }
 
 func (b *forming[E]) nextID() uint64 {
@@ -90,7 +97,7 @@ func (b *forming[E]) nextID() uint64 {
 // updates the load.
 func (b *forming[E]) add(e E, m mark[E]) uint64 {
 	m.id = b.nextID()
-	if m.size != 1 || m.whole != nil || len(b.marks) > 0 {
+	if m.size != 1 || m.whole != nil || m.deadline != 0 || len(b.marks) > 0 {
 		b.markAll()
 		b.marks = append(b.marks, m)
 	}
@@ -141,7 +148,7 @@ func (b *forming[E]) last() int {
 func (b *forming[E]) remove(i int) {
 	var zero E
 	b.markAll()
-	b.entries[i], b.marks[i] = zero, mark[E]{id: b.marks[i].id}
+	b.entries[i], b.marks[i] = zero, mark[E]{id: b.marks[i].id, deadline: b.marks[i].deadline}
 	b.gaps++
 	// Gaps at the end merge into the last, which stays to remember the highest id.
 	for n := len(b.marks); n > 1 && b.marks[n-1].size == 0 && b.marks[n-2].size == 0; n-- {

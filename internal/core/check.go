@@ -21,15 +21,19 @@ func mustHold(errs ...error) {
 func (q *Queue[E]) check() error {
 	var batches, tasks, shut, open int
 	for _, l := range q.lanes() {
-		held := 0
+		held, size := 0, 0
 		for n := l.batches.front; n != nil; n = n.next {
 			if err := q.checkBatch(&n.val, l); err != nil {
 				return err
 			}
 			batches, tasks, held = batches+1, tasks+n.val.tasks, held+int(n.val.held)
+			size += n.val.size
 		}
 		if held != l.held {
 			return fmt.Errorf("%d held pieces are counted as %d", held, l.held)
+		}
+		if q.pacer != nil && size != l.size {
+			return fmt.Errorf("a lane of size %d is counted as %d", size, l.size)
 		}
 		s, o := q.tally(l)
 		shut, open = shut+s, open+o
@@ -56,7 +60,8 @@ func (q *Queue[E]) checkIndex() error {
 	}
 	for _, g := range x.groups {
 		at := q.survey(g.top).readyAt
-		if g.ready && at > x.now || !g.ready && Time(x.pending.keyOf(&g.place).major) != at {
+		misfiled := g.ready && at > x.now || !g.ready && Time(x.pending.keyOf(&g.place).major) != at
+		if misfiled && q.pacer == nil { // a new plan does not refile the groups
 			return fmt.Errorf("a group that is ready at %d is misfiled at %d", at, x.now)
 		}
 	}

@@ -10,6 +10,7 @@ type Cause uint8
 // The causes.
 const (
 	Evicted Cause = iota // for one of higher priority
+	Expired              // it cannot finish by its deadline
 	NumCauses
 )
 

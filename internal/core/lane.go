@@ -10,6 +10,7 @@ type Item struct {
 	Size     int
 	Key      Key
 	Priority int8
+	Deadline Time // its caller's, or 0; only a queue with a target heeds it
 }
 
 // A Key is any comparable value, or nil. Only tasks of equal keys share a batch.
@@ -20,6 +21,7 @@ type Key any
 type lane[E any] struct {
 	batches list[forming[E]]
 	held    int // summed over the batches
+	size    int // the same, kept only in a paced queue
 
 	// The rest belongs to the index.
 	priority int8
@@ -176,6 +178,9 @@ func (q *Queue[E]) refile(g *group[E]) {
 	k := key{int64(at), g.turn}
 	if g.ready {
 		k.major = -int64(g.top.priority)
+		if q.pacer != nil { // by deadline instead of by turn
+			k.minor = uint64(g.top.batches.front.val.earliest()) ^ 1<<63
+		}
 	}
 	if h := x.heapOf(g); !g.place.listed() || h.keyOf(&g.place) != k {
 		h.set(&g.place, k)
@@ -199,13 +204,22 @@ func (q *Queue[E]) nextLane(now Time) *lane[E] {
 	for x.now = now; len(x.pending) > 0 && Time(x.pending[0].key.major) <= now; {
 		q.refile(x.pending[0].val)
 	}
-	groups := x.ready
-	if len(groups) == 0 {
-		groups = x.pending
-	}
+	top := q.peekLane()
 	x.turns++
-	groups[0].val.turn = x.turns
-	return groups[0].val.top
+	top.group.turn = x.turns
+	return top
+}
+
+// peekLane returns the top lane of the first group, in a queue that has batches.
+func (q *Queue[E]) peekLane() *lane[E] {
+	switch x := q.index; {
+	case x == nil:
+		return &q.first
+	case len(x.ready) > 0:
+		return x.ready[0].val.top
+	default:
+		return x.pending[0].val.top
+	}
 }
 
 // lanes returns the lanes that have batches.

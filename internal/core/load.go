@@ -50,6 +50,17 @@ func (q *Queue[E]) taken(l load) int {
 	return min(max(l.size, mulSub(l.longest, l.tasks, 0)), q.opts.MaxBatchSize)
 }
 
+// weight returns the size of a batch with its padding, by which its cost is learned.
+// Where padding copies items of many sizes, it takes their mean.
+func (q *Queue[E]) weight(l load) float64 {
+	rows := q.rows(l)
+	padded := float64(roundUp(q.opts.AllowedSizes, rows))
+	if q.opts.PadToLongest {
+		return padded * float64(l.longest)
+	}
+	return padded * float64(l.size) / float64(rows)
+}
+
 // rows returns what AllowedSizes counts.
 func (q *Queue[E]) rows(l load) int {
 	if q.opts.countsItems(q.shape) {

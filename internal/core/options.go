@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"math/bits"
+	"runtime"
 	"slices"
 	"time"
 )
@@ -21,6 +22,7 @@ const (
 type QueueOptions struct {
 	Name               string
 	MaxBatchSize       int
+	LatencyTarget      time.Duration
 	BatchTimeout       time.Duration
 	MaxEnqueuedBatches int
 	MaxTaskSize        int
@@ -55,13 +57,14 @@ const (
 // no memory with o.
 func (o QueueOptions) Resolve(shape Shape) (QueueOptions, error) {
 	if err := errors.Join(
-		NotNegative("QueueOptions.MaxBatchSize", o.MaxBatchSize),
-		NotNegative("QueueOptions.BatchTimeout", o.BatchTimeout),
-		NotNegative("QueueOptions.MaxEnqueuedBatches", o.MaxEnqueuedBatches),
-		NotNegative("QueueOptions.MaxTaskSize", o.MaxTaskSize),
-		NotNegative("QueueOptions.MaxInFlight", o.MaxInFlight),
-		NotNegative("QueueOptions.Weight", o.Weight),
-		NotNegative("QueueOptions.MaxBatchItems", o.MaxBatchItems),
+		notNegative("QueueOptions.MaxBatchSize", o.MaxBatchSize),
+		notNegative("QueueOptions.BatchTimeout", o.BatchTimeout),
+		notNegative("QueueOptions.MaxEnqueuedBatches", o.MaxEnqueuedBatches),
+		notNegative("QueueOptions.MaxTaskSize", o.MaxTaskSize),
+		notNegative("QueueOptions.MaxInFlight", o.MaxInFlight),
+		notNegative("QueueOptions.Weight", o.Weight),
+		notNegative("QueueOptions.MaxBatchItems", o.MaxBatchItems),
+		o.checkTarget(),
 		o.checkLengths(shape),
 	); err != nil {
 		return o, err
@@ -92,6 +95,18 @@ func (o QueueOptions) Resolve(shape Shape) (QueueOptions, error) {
 	}
 	o.MaxTaskSize = min(cmp.Or(o.MaxTaskSize, largest), largest)
 	return o, nil
+}
+
+func (o *QueueOptions) checkTarget() error {
+	const longest = 365 * 24 * time.Hour
+	switch {
+	case o.LatencyTarget > longest:
+		return fmt.Errorf("QueueOptions.LatencyTarget is %v, and must be at most a year", o.LatencyTarget)
+	case o.LatencyTarget > 0 && o.BatchTimeout > 0:
+		return fmt.Errorf("QueueOptions.BatchTimeout is %v, but a LatencyTarget of %v takes its place", o.BatchTimeout, o.LatencyTarget)
+	default:
+		return notNegative("QueueOptions.LatencyTarget", o.LatencyTarget)
+	}
 }
 
 // checkLengths refuses the options for lengths where sizes are not lengths.
@@ -145,6 +160,9 @@ func (o *QueueOptions) countsItems(shape Shape) bool { return shape == Sized || 
 // CheckChange returns an error if next differs from o in a field that is fixed
 // for the life of a queue. Both are resolved.
 func (o *QueueOptions) CheckChange(next *QueueOptions) error {
+	if (o.LatencyTarget > 0) != (next.LatencyTarget > 0) {
+		return fmt.Errorf("QueueOptions.LatencyTarget can be changed, but not from %v to %v", o.LatencyTarget, next.LatencyTarget)
+	}
 	for _, f := range []struct {
 		name string
 		same bool
@@ -165,8 +183,23 @@ func (o *QueueOptions) CheckChange(next *QueueOptions) error {
 	return nil
 }
 
-// NotNegative returns an error that names the field if v is negative.
-func NotNegative[N int | time.Duration](field string, v N) error {
+// ResolveWorkers checks a pool's number of workers, and fills in the default.
+func ResolveWorkers(n int, devices *Devices) (int, error) {
+	const most = 1 << 16 // far above any real use; keeps a wrong count from taking all memory
+	switch {
+	case n > most:
+		return 0, fmt.Errorf("Options.Workers is %d, and must be at most %d", n, most)
+	case n != 0:
+		return n, notNegative("Options.Workers", n)
+	case devices != nil:
+		return devices.Concurrency(most), nil
+	default:
+		return runtime.GOMAXPROCS(0), nil
+	}
+}
+
+// notNegative returns an error that names the field if v is negative.
+func notNegative[N int | time.Duration](field string, v N) error {
 	if v < 0 {
 		return fmt.Errorf("%s is %v, and must not be negative", field, v)
 	}

@@ -30,6 +30,7 @@ type Queue[E any] struct {
 	index     *index[E]
 	rejected  *rejected[E]
 	sizeCosts *sizeCosts
+	pacer     *pacer
 	divide    func(E, int) (head, tail E)
 
 	spare   *node[forming[E]] // the first of the batches kept for reuse
@@ -60,13 +61,16 @@ func (q *Queue[E]) setOptions(opts QueueOptions) {
 	if opts.Rounding == Cheapest && q.sizeCosts == nil {
 		q.sizeCosts = &sizeCosts{took: make([]time.Duration, len(opts.AllowedSizes))}
 	}
+	if opts.LatencyTarget > 0 && q.pacer == nil {
+		q.pacer = newPacer()
+	}
 	q.noteSimple()
 }
 
 // noteSimple follows a change of what simple depends on.
 func (q *Queue[E]) noteSimple() {
 	o := &q.opts
-	q.simple = !q.closed && q.index == nil && len(q.line.waiters) == 0 &&
+	q.simple = !q.closed && q.index == nil && q.pacer == nil && len(q.line.waiters) == 0 &&
 		o.MaxBatchItems == 0 && !o.PadToLongest && !o.BucketByLength
 }
 
@@ -132,7 +136,7 @@ func (q *Queue[E]) Start(e E, size int, now Time) Ticket[E] {
 // JoinItem adds a newcomer to the last batch of its lane, if that and the queue
 // have room for it. Unlike [Queue.Add], it needs no clock.
 func (q *Queue[E]) JoinItem(e E, it Item) (Ticket[E], bool) {
-	if q.closed || len(q.line.waiters) > 0 || it.Size > q.opts.MaxTaskSize {
+	if q.closed || q.pacer != nil || len(q.line.waiters) > 0 || it.Size > q.opts.MaxTaskSize {
 		return Ticket[E]{}, false
 	}
 	l := q.find(it)
@@ -147,7 +151,7 @@ func (q *Queue[E]) JoinItem(e E, it Item) (Ticket[E], bool) {
 // not. The caller must know that there is room, and that it is its turn.
 func (q *Queue[E]) Add(e E, it Item, now Time) Ticket[E] {
 	q.evictFor(it)
-	return q.add(q.laneFor(it), e, mark[E]{size: it.Size}, now)
+	return q.add(q.laneFor(it), e, mark[E]{size: it.Size, deadline: q.deadlineOf(it, now)}, now)
 }
 
 func (q *Queue[E]) add(l *lane[E], e E, m mark[E], now Time) Ticket[E] {
@@ -163,6 +167,9 @@ func (q *Queue[E]) push(l *lane[E], e E, m mark[E]) Ticket[E] {
 	t := Ticket[E]{last, last.val.add(e, m)}
 	last.val.load = q.plus(last.val.load, m.size)
 	q.tasks += q.tasksIn(m.size)
+	if q.pacer != nil {
+		q.noteDeadline(l, m)
+	}
 	q.changed(l)
 	return t
 }
@@ -242,6 +249,10 @@ func (q *Queue[E]) lighten(n *node[forming[E]], gone load) {
 	b.size -= gone.size
 	b.tasks -= gone.tasks
 	q.tasks -= gone.tasks
+	if q.pacer != nil {
+		l.size -= gone.size
+		q.pacer.waiting -= gone.size
+	}
 	if b.size == 0 {
 		q.drop(n)
 	} else if b.longest > 0 && gone.longest >= b.longest {
@@ -272,6 +283,9 @@ func (q *Queue[E]) Flush() {
 func (q *Queue[E]) Reconfigure(opts QueueOptions, seat *Seat, now Time) {
 	q.setOptions(opts)
 	seat.configure(&opts)
+	if q.pacer != nil {
+		q.pacer.hold, q.pacer.expireAt = 0, Never
+	}
 	q.reassess(now)
 }
 

@@ -17,6 +17,7 @@ type QueueState struct {
 	Used    time.Duration
 	Woke    bool
 	Floor   float64
+	Due     time.Duration
 	Serial  uint64
 }
 
@@ -28,6 +29,7 @@ type ranking struct {
 	unranked []*Seat
 	floor    float64 // the rank of the latest batch to start
 	serial   uint64
+	weight   float64 // of the queues that are ready or running
 }
 
 // An account is what a policy is told of a queue.
@@ -36,6 +38,7 @@ type account struct {
 	estimate time.Duration // of the next batch's running time
 	changes  uint64        // site.changes, when the queue was last ranked
 	ready    bool          // the seat is listed, or will be once it has a rank
+	weight   float64       // its part of ranking.weight
 	asked    bool          // the seat is in ranking.unranked
 }
 
@@ -143,6 +146,10 @@ func (seat *Seat) chargeStart(d *Device) time.Duration {
 	a.state.Started++
 	a.state.Used += a.estimate
 	seat.sched.ranking.floor = a.state.Rank
+	if s := seat.sched; !seat.paced { // as often as gives it its share of the workers
+		share := float64(s.workers) * float64(a.state.Weight) / max(s.ranking.weight, 1)
+		a.state.Due = time.Duration(s.now.Add(time.Duration(min(float64(a.estimate)/share, 1<<61))))
+	}
 	if d != nil {
 		d.floor = a.state.Rank
 	}
@@ -157,4 +164,19 @@ func (seat *Seat) chargeFinish(charged, took time.Duration) {
 	if a.ready {
 		seat.askRank(a.state.Waiting)
 	}
+	seat.noteActive()
+}
+
+// noteActive follows a change in whether the queue is ready or running.
+func (seat *Seat) noteActive() {
+	a := seat.account
+	if a == nil {
+		return
+	}
+	weight := 0.0
+	if a.ready || seat.running > 0 {
+		weight = float64(a.state.Weight)
+	}
+	seat.sched.ranking.weight += weight - a.weight
+	a.weight = weight
 }

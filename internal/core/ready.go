@@ -25,6 +25,12 @@ func (q *Queue[E]) survey(top *lane[E]) survey {
 	switch s.full = s.full || all.size >= q.opts.MaxBatchSize || !q.simple && !q.fits(all, 1); {
 	case s.full || s.flushed || q.closed:
 		s.readyAt = always
+	case q.pacer != nil:
+		deadline := first.val.earliest()
+		for l := top.lower; l != nil; l = l.lower {
+			deadline = min(deadline, l.batches.front.val.earliest())
+		}
+		s.readyAt = q.heldUntil(all.size, deadline)
 	case q.opts.BatchTimeout == 0:
 		s.readyAt = atOnce
 	default:
@@ -69,7 +75,13 @@ func (q *Queue[E]) Stale() bool {
 
 // Report brings the queue's seat up to date. It returns whether there is
 // something for [Queue.TakeRejected].
+//
+// The time is the scheduler's. For a paced queue it must be fresh: see
+// [Scheduler.SetTime].
 func (q *Queue[E]) Report(s *Seat) (rejected bool) {
+	if q.pacer != nil {
+		s.pace(q.urge(s, s.sched.now))
+	}
 	q.told, q.stale = s.update(q.readyAt(), q.batches), false
 	q.ranked = s.account != nil
 	if Checking.Load() {

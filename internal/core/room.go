@@ -22,6 +22,7 @@ const (
 	Fits     Verdict = iota // it can be added now
 	NoRoom                  // it must wait, or try again
 	TooLarge                // it would not fit in the empty queue
+	TooLate                 // it could not finish by its deadline
 	Closed
 )
 
@@ -31,11 +32,12 @@ type Items struct {
 	Sizes    []int // nil if all are 1
 	Keys     []Key // nil for none
 	Priority int8
+	Deadline Time
 }
 
 // At describes task i.
 func (s *Items) At(i int) Item {
-	it := Item{Size: 1, Priority: s.Priority}
+	it := Item{Size: 1, Priority: s.Priority, Deadline: s.Deadline}
 	if s.Sizes != nil {
 		it.Size = s.Sizes[i]
 	}
@@ -45,9 +47,10 @@ func (s *Items) At(i int) Item {
 	return it
 }
 
-// Judge gives the verdict on one task.
-func (q *Queue[E]) Judge(it Item) Verdict {
-	return q.verdict(q.TooLarge(it.Size), q.HasRoom(it), it.Priority)
+// Judge gives the verdict on one task. A paced queue counts the task as offered,
+// so each is to be judged once.
+func (q *Queue[E]) Judge(it Item, now Time) Verdict {
+	return q.pace(q.verdict(q.TooLarge(it.Size), q.HasRoom(it), it.Priority), it, it.Size, now)
 }
 
 // TooLarge reports whether a task could never be admitted.
@@ -55,8 +58,27 @@ func (q *Queue[E]) TooLarge(size int) bool {
 	return size > q.opts.MaxTaskSize || size > MaxPieces && size/q.opts.MaxBatchSize > MaxPieces
 }
 
-// JudgeAll gives the verdict on tasks together. It passes over those of size 0.
-func (q *Queue[E]) JudgeAll(items *Items) Verdict {
+// JudgeAll is like [Queue.Judge] for the tasks of one caller, except those of size
+// 0. If they may go in bit by bit, they are neither TooLarge nor said to fit.
+func (q *Queue[E]) JudgeAll(items *Items, bitByBit bool, now Time) Verdict {
+	v := q.verdict(false, false, items.Priority)
+	if !bitByBit {
+		v = q.judgeTogether(items)
+	}
+	if q.pacer == nil {
+		return v
+	}
+	it, total := items.At(0), items.N
+	if items.Sizes != nil {
+		total = 0
+		for _, size := range items.Sizes {
+			it.Size, total = max(it.Size, size), add(total, size)
+		}
+	}
+	return q.pace(v, it, total, now)
+}
+
+func (q *Queue[E]) judgeTogether(items *Items) Verdict {
 	if items.Priority != 0 && q.index == nil {
 		q.startIndex()
 	}

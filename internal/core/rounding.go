@@ -23,6 +23,15 @@ func roundUp(allowed []int, n int) int {
 	return n
 }
 
+// roundDown returns the greatest allowed size that is at most n, or the least of
+// all. If there are none, it returns n.
+func roundDown(allowed []int, n int) int {
+	if i, exact := slices.BinarySearch(allowed, n); !exact && len(allowed) > 0 {
+		return allowed[max(i-1, 0)]
+	}
+	return n
+}
+
 // A Padding is the rule by which a queue's batches are padded. It never changes,
 // so it can be used without the queue.
 type Padding struct {

@@ -1,6 +1,9 @@
 package core
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // A Scheduler decides which queue's batch runs next, and where. Queues without
 // work are in none of its heaps, and cost it nothing.
@@ -9,16 +12,23 @@ type Scheduler struct {
 	numReady int
 	timers   heap[*Seat] // by when to look again
 	turns    uint64
-	now      Time // as last given to Expired
+	now      Time // as last set
+	workers  int
+	running  int
+
+	// For paced queues.
+	paced  int          // how many there are
+	free   atomic.Int64 // workers, kept while there are any; they read it unlocked
+	demand demand
 
 	ranking *ranking // nil for round robin
 	devices *Devices // nil for none
 }
 
-// NewScheduler returns a scheduler for the devices, which may be nil. Ready
-// queues take turns, unless ranked is set: see [Scheduler.Unranked].
-func NewScheduler(devices *Devices, ranked bool) *Scheduler {
-	s := &Scheduler{devices: devices}
+// NewScheduler returns a scheduler for the workers and devices, which may be nil.
+// Ready queues take turns, unless ranked is set: see [Scheduler.Unranked].
+func NewScheduler(workers int, devices *Devices, ranked bool) *Scheduler {
+	s := &Scheduler{workers: workers, devices: devices}
 	if ranked {
 		s.ranking = new(ranking)
 	}
@@ -39,6 +49,7 @@ type Seat struct {
 	running  int
 	limit    int // on running; 0 for none
 	paused   bool
+	paced    bool
 }
 
 // Add gives a queue with the resolved options its seat, unless it could run on no
@@ -56,6 +67,10 @@ func (s *Scheduler) Add(seat *Seat, opts *QueueOptions) error {
 	seat.ready.val, seat.timer.val = seat, seat
 	if s.ranking != nil {
 		seat.account = &account{state: QueueState{Name: opts.Name}}
+	}
+	if seat.paced = opts.LatencyTarget > 0; seat.paced {
+		s.paced++
+		s.count(0)
 	}
 	seat.configure(opts)
 	return nil
@@ -76,12 +91,25 @@ func (seat *Seat) Pause(paused bool) { seat.paused = paused }
 func (s *Scheduler) Remove(seat *Seat) {
 	seat.Unplace()
 	s.timers.remove(&seat.timer)
+	seat.noteActive()
+	if seat.paced {
+		s.paced--
+	}
 }
 
-// Expired sets the scheduler's time, and returns a seat whose queue must report,
-// or nil when there are no more.
+// count changes the number of running batches.
+func (s *Scheduler) count(delta int) {
+	if s.running += delta; s.paced > 0 {
+		s.free.Store(int64(s.workers - s.running))
+	}
+}
+
+// SetTime sets the scheduler's time.
+func (s *Scheduler) SetTime(now Time) { s.now = now }
+
+// Expired returns a seat whose queue was to report by now, which is no later than
+// the scheduler's time, or nil when there are no more.
 func (s *Scheduler) Expired(now Time) *Seat {
-	s.now = now
 	if s.WakeAt() > now {
 		return nil
 	}
@@ -115,6 +143,11 @@ func (s *Scheduler) Next() (*Seat, *Device) {
 	}
 }
 
+// Offer returns the offer to make to the queue of the seat that is next.
+func (s *Scheduler) Offer(d *Device) Offer {
+	return Offer{s.now, d, s.workers - s.running - (s.numReady - 1)}
+}
+
 // A Run is what a running batch holds.
 type Run struct {
 	Device  *Device // or nil
@@ -128,6 +161,7 @@ func (seat *Seat) Start(d *Device) Run {
 	s.turns++
 	seat.lastTurn = s.turns
 	seat.running++
+	s.count(+1)
 	run := Run{Device: d, needs: seat.class.needs}
 	d.occupy(run.needs, +1)
 	if seat.account != nil {
@@ -140,6 +174,7 @@ func (seat *Seat) Start(d *Device) Run {
 func (seat *Seat) Finish(run Run, took time.Duration) bool {
 	wasSaturated := seat.saturated()
 	seat.running--
+	seat.sched.count(-1)
 	run.Device.occupy(run.needs, -1)
 	if seat.account != nil {
 		seat.chargeFinish(run.charged, took)
@@ -158,6 +193,9 @@ func (seat *Seat) saturated() bool {
 // busy queue thus sets one timer each BatchTimeout, instead of one each batch.
 func (seat *Seat) update(readyAt Time, waiting int) Time {
 	s := seat.sched
+	if seat.account != nil {
+		defer seat.noteActive()
+	}
 	switch {
 	case seat.saturated():
 		seat.unlist()
@@ -171,6 +209,15 @@ func (seat *Seat) update(readyAt Time, waiting int) Time {
 		seat.askRank(waiting)
 	}
 	return always
+}
+
+// pace records when a paced queue should have a worker, and when it must next
+// report whether it has one or not.
+func (seat *Seat) pace(due, lookAt Time) {
+	seat.lookAgainBy(lookAt)
+	if seat.account != nil {
+		seat.account.state.Due = time.Duration(due)
+	}
 }
 
 // lookAgainBy sets the seat's timer to t or leaves it earlier, and returns it.

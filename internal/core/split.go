@@ -59,10 +59,13 @@ func (q *Queue[E]) Reserve(w Whole[E], it Item, c Cut, held bool, now Time) Rese
 	r, l := Reservation[E]{whole: w, held: held}, q.laneFor(it)
 	var placeholder E
 	for i := range c.Len() {
-		r.last = q.add(l, placeholder, mark[E]{size: c.Size(i), whole: w, index: i}, now)
+		r.last = q.add(l, placeholder, mark[E]{size: c.Size(i), deadline: q.deadlineOf(it, now), whole: w, index: i}, now)
 		if held {
 			q.hold(r.last.batch, +1)
 		}
+	}
+	if held && q.told <= atOnce && q.readyAt() == Never { // it must give up its place, and its claim on a device
+		q.stale = true
 	}
 	return r
 }

@@ -120,9 +120,6 @@ func (d *drawer) addQueue(m *model) step {
 		},
 	}
 	d.share(m, &st.Options)
-	if st.Front == eagerQueue && (len(m.tree) > 0 || m.Policy == longTail || m.Policy == longestFirst) {
-		st.Front = lazyQueue // during an eager Split, a queue's claim and rank may be out of date
-	}
 	if d.oneIn(4) {
 		st.Options.MaxTaskSize = d.between(1, st.Options.MaxBatchSize)
 		if st.Front.splits() {

@@ -45,12 +45,7 @@ func (b *batch) info() batching.BatchInfo {
 
 // cancelled reports whether the batch's context has ended.
 func (b *batch) cancelled() bool {
-	return b.queue.aborted || b.queue.stranded && b.device == "" || b.queue.Front.isBatcher() && b.deserted() && !b.lostACaller()
-}
-
-// lostACaller reports whether a caller was aborted, which does not count as leaving.
-func (b *batch) lostACaller() bool {
-	return slices.ContainsFunc(b.entries, func(e entry) bool { return e.call.aborted })
+	return b.queue.aborted || b.queue.stranded && b.device == "" || b.queue.Front.isBatcher() && b.deserted()
 }
 
 func (b *batch) deserted() bool {

@@ -18,7 +18,6 @@ type call struct {
 	turn    int    // the size admitted since it last joined the line
 
 	// For a batcher.
-	aborted bool
 	owed    int // items that are admitted and have no result
 	results []item
 	errs    []error

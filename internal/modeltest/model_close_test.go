@@ -62,7 +62,6 @@ func (m *model) giveUp(c *closer) {
 }
 
 func (m *model) abortCall(c *call) {
-	c.aborted = true
 	c.queue.stats.Failed += int64(c.owed)
 	m.dismiss(c, batching.ErrAborted)
 }
