@@ -76,7 +76,7 @@ type backlog interface {
 	Growing() bool
 	Report(*core.Seat) (rejected bool)
 	Learns() bool
-	Learn(core.Outcome, core.Time)
+	Learn(core.Outcome)
 	Costs(func(device string, size int, took time.Duration, margin float64))
 	Flush()
 	Close(core.Time)

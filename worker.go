@@ -154,7 +154,7 @@ func (w *worker) finishLocked(now core.Time) {
 	if s.seat.Finish(w.run, took) || s.closing || s.learns {
 		s.mu.Lock()
 		if s.learns {
-			s.backlog.Learn(core.Outcome{Device: ctx.device, Items: ctx.paddedItems, Size: ctx.paddedSize, Took: took, OK: ok}, now)
+			s.backlog.Learn(core.Outcome{Device: ctx.device, Items: ctx.paddedItems, Size: ctx.paddedSize, Took: took, OK: ok})
 		}
 		w.pool.updateLocked(s)
 	}

@@ -25,9 +25,9 @@ type curve struct {
 	reach   float64 // how many times the largest size seen the slope is trusted for
 	slope   float64 // of the top octave
 	noise   float64 // mean relative error
-	odd     float64 // the last batch's time over its mean, if that was an outlier
+	odd     float64 // the last batch's time over its mean, if that was an outlier, or 0
 	batches int
-	warmAt  Time // when the first batch ended, or Never
+	excused int // slow first batches that were not counted
 }
 
 type knot struct {
@@ -149,20 +149,23 @@ func (c *curve) observe(n, d float64) {
 }
 
 // temper returns what to believe of a batch's time, and learns the noise from it.
-// One slow batch is an outlier and is clipped. Two in a row are a change, and scale
-// the whole line by the lesser.
+// One slow batch is an outlier and is clipped. Two slow or two fast in a row are a
+// change, and scale the whole line by the milder.
 func (c *curve) temper(n, d float64, seenBefore bool) float64 {
 	mean, limit := c.mean(n), 1.1+4*c.noise
 	if !seenBefore {
 		limit = max(limit, 2) // the mean was a guess
 	}
 	switch ratio := d / mean; {
-	case ratio <= limit:
+	case ratio <= limit && ratio >= 1/limit:
 		c.odd = 0
-	case c.odd == 0:
+	case c.odd == 0 || (c.odd > 1) != (ratio > 1):
 		c.odd = ratio
 	default:
 		scale := min(ratio, c.odd)
+		if ratio < 1 {
+			scale = max(ratio, c.odd)
+		}
 		for i := range c.knots {
 			c.knots[i].cost *= scale
 		}

@@ -34,6 +34,9 @@ func (q *Queue[E]) pace(v Verdict, it Item, size int, now Time) Verdict {
 	if p == nil || v == Closed || v == TooLarge {
 		return v
 	}
+	if it.Priority <= p.lowest || now >= p.lowestUntil {
+		p.lowest, p.lowestUntil = it.Priority, now.Add(q.opts.LatencyTarget)
+	}
 	ahead := p.waiting
 	if x := q.index; x != nil && len(x.evictable) > 0 && x.evictable[0].key.major < int64(it.Priority) {
 		ahead = 0 // it passes some of those, and who can tell how many
@@ -44,10 +47,10 @@ func (q *Queue[E]) pace(v Verdict, it Item, size int, now Time) Verdict {
 	case p.canStart():
 	case q.predict(p.fastest, float64(it.Size))+p.drain(ahead) > float64(q.deadlineOf(it, now)-now):
 		v = TooLate
-	case now < p.shedUntil && it.Priority <= p.shedPriority && surplus*p.served < p.served+p.refused:
+	case p.thin > 0 && it.Priority == p.lowest:
 		// Arrivals are thinned evenly. A cap on the length of the queue would admit
 		// them in clumps, which grow old together.
-		if p.credit += surplus * p.served / (p.served + p.refused); p.credit >= 1 {
+		if p.credit += 1 - p.thin; p.credit >= 1 {
 			p.credit--
 		} else {
 			v = TooLate
@@ -55,8 +58,6 @@ func (q *Queue[E]) pace(v Verdict, it Item, size int, now Time) Verdict {
 	}
 	if p.offered += float64(size); v == TooLate {
 		p.refused += float64(size)
-	} else {
-		p.admitted += float64(size)
 	}
 	return v
 }
@@ -135,7 +136,7 @@ func (q *Queue[E]) shed(l *lane[E], c *curve, keepOne bool, now Time) {
 	last := &l.batches.back.val
 	slack := float64(last.marks[last.last()].deadline - now)
 	floor := min(p.floor, floorPart*c.fit(slack, 0)) // refusing buys no more than the newest allows
-	before, priority := l.size, l.priority
+	before := l.size
 
 	for n := l.batches.front; n != nil && n.val.held == 0 && q.canReject(); n = l.batches.front {
 		b := &n.val
@@ -167,15 +168,7 @@ func (q *Queue[E]) shed(l *lane[E], c *curve, keepOne bool, now Time) {
 		q.rejectFirst(n, lost)
 	}
 
-	if l.size < before {
-		p.refused += float64(before - l.size)
-		if now >= p.shedUntil || priority > p.shedPriority {
-			p.shedPriority = priority
-		}
-		if priority == p.shedPriority {
-			p.shedUntil = now.Add(target)
-		}
-	}
+	p.refused += float64(before - l.size)
 }
 
 // rejectFirst rejects the first entry of a batch, or so much of it, as too late.
@@ -237,7 +230,7 @@ func (b *budget) meet(deadline Time) {
 func (q *Queue[E]) budgetFor(top *lane[E], o Offer) budget {
 	b, c := noBudget, q.curveOf(o.device)
 	if !c.known() {
-		b.weight = math.Ldexp(1, min(q.pacer.running, 62)) // 1, 2, 4, ...: soon there is a slope
+		b.weight = 0 // one task, to learn from
 		return b
 	}
 	b.curve, b.now, b.deadline = c, o.now, Never

@@ -13,13 +13,15 @@ import (
 const (
 	// Rates are averaged over this many targets.
 	window = 8
-	// Under backlog no batch is smaller than this part of the ideal one. Smaller
+	// At full load no batch is smaller than this part of the ideal one. Smaller
 	// ones drain less than arrives, so that the next would be smaller still.
 	floorPart = 0.75
 	// A batch is held back only while it is smaller than this part of the ideal one.
 	holdPart = 0.9
-	// An overloaded queue admits this many times what it serves. The surplus keeps
-	// its batches full, and lets it grow when workers come free.
+	// The load from which the floor and the hold apply in full. Queues form before 1.
+	fullLoad = 0.9
+	// An overloaded queue admits this many times what its share of the workers can
+	// serve. The surplus keeps its batches full.
 	surplus = 2
 	// The most, in targets, by which fairness moves a queue's rank.
 	maxDebt = 4
@@ -35,8 +37,8 @@ type pacer struct {
 	running int
 
 	// Sums that decay over the window, as of at.
-	at                                             Time
-	span, offered, admitted, served, refused, used float64
+	at                                   Time
+	span, offered, served, refused, used float64
 
 	// The plan, as of the last report.
 	free     *atomic.Int64 // Scheduler.free
@@ -47,11 +49,12 @@ type pacer struct {
 	enough   int     // the size at which a batch is held no longer
 	hold     time.Duration
 	debt     float64
-	expireAt Time // when to look for lost causes
+	thin     float64 // the part of the arrivals to refuse
+	expireAt Time    // when to look for lost causes
 
-	shedUntil    Time // the queue counts as overloaded until then,
-	shedPriority int8 // for this priority and below
-	credit       float64
+	credit      float64 // towards the next admission while arrivals are thinned
+	lowest      int8    // the lowest priority offered of late; only that is thinned
+	lowestUntil Time
 }
 
 // A demand is what a paced queue, or all those with work, ask of the pool.
@@ -62,7 +65,7 @@ type demand struct {
 }
 
 func newPacer() *pacer {
-	return &pacer{curves: map[*Device]*curve{}, fastest: new(curve), workers: 1, expireAt: Never, shedUntil: always}
+	return &pacer{curves: map[*Device]*curve{}, fastest: new(curve), workers: 1, expireAt: Never, lowestUntil: always}
 }
 
 func (p *pacer) idle() bool { return p.waiting == 0 && p.running == 0 }
@@ -76,7 +79,7 @@ func (p *pacer) drain(size int) float64 { return float64(size) * p.fastest.slope
 func (p *pacer) decay(now Time, target float64) {
 	keep := math.Exp(-float64(now.Sub(p.at)) / (window * target))
 	p.at, p.span = now, p.span*keep+window*target*(1-keep)
-	p.offered, p.admitted, p.used = p.offered*keep, p.admitted*keep, p.used*keep
+	p.offered, p.used = p.offered*keep, p.used*keep
 	p.served, p.refused = p.served*keep, p.refused*keep
 }
 
@@ -86,12 +89,12 @@ func (q *Queue[E]) plan(seat *Seat, now Time) {
 	p.free, p.barred, p.workers = &s.free, seat.barred(), float64(seat.workers())
 	p.decay(now, target)
 	span := max(p.span, target)
-	gap := span / max(p.admitted, 1e-9) // between units of size
+	gap := span / max(p.offered*(1-p.thin), 1e-9) // between admitted units of size
 
 	// The ideal batch is the largest that can gather and run within the target.
 	c := p.fastest
 	ideal := max(1, c.best(min(c.fit(target, gap), float64(q.opts.MaxBatchSize))))
-	p.floor, p.enough = math.Round(floorPart*ideal), int(min(math.Round(holdPart*ideal), 1<<30))
+	p.enough = int(min(math.Round(holdPart*ideal), 1<<30))
 
 	all, part := &s.demand, demand{}
 	others := all.workers - p.part.workers
@@ -105,24 +108,30 @@ func (q *Queue[E]) plan(seat *Seat, now Time) {
 	if all.queues == 0 {
 		*all = demand{} // sheds the errors of rounding
 	}
-	p.part, p.hold, p.debt = part, 0, 0
-
-	if part.workers > 1e-9 {
-		// It holds for a part of the time that the ideal batch takes to gather: next to
-		// none at low load, and only half if other queues may have the workers by then.
-		load := min(1, max(all.workers/float64(s.workers), part.workers/p.workers))
-		own := min(1, part.workers/all.workers)
-		if hold := load * load * load * (1 + own) / 2 * (target - c.predict(ideal)); hold > target/(4*ticks) {
-			p.hold = time.Duration(hold)
-		}
+	p.part, p.floor, p.hold, p.debt, p.thin = part, 1, 0, 0, 0
+	if part.workers < 1e-9 {
+		return
 	}
-	if part.claim > 1e-9 && p.refused > 0 {
+	share := float64(s.workers)
+	load := min(1, max(all.workers/share, part.workers/p.workers)/fullLoad)
+	p.floor = max(1, math.Round(load*floorPart*ideal))
+
+	// It holds for a part of the time that the ideal batch takes to gather: next to
+	// none at low load, and only half if other queues may have the workers by then.
+	own := min(1, part.workers/all.workers)
+	if hold := load * load * load * (1 + own) / 2 * (target - c.predict(ideal)); hold > target/(4*ticks) {
+		p.hold = time.Duration(hold)
+	}
+
+	if part.claim > 1e-9 {
 		// As far as it is refusing, a queue that is over its share of the workers goes
 		// back in line, and one that is under it goes forward.
-		share := float64(s.workers) * part.claim / max(all.claim, part.claim)
+		share *= part.claim / max(all.claim, part.claim)
 		over := min(1, p.used/span/share-1)
-		p.debt = maxDebt * target * over * p.refused / (p.refused + p.served)
+		p.debt = maxDebt * target * over * p.refused / (p.refused + p.served + 1e-9)
 	}
+	share = min(max(share, float64(s.workers)-others), p.workers) // or what the others leave
+	p.thin = max(0, 1-surplus*share/part.workers)
 }
 
 // An Outcome is how a batch went.
@@ -137,7 +146,7 @@ type Outcome struct {
 func (q *Queue[E]) Learns() bool { return q.sizeCosts != nil || q.pacer != nil }
 
 // Learn records the end of a batch. The queue must report.
-func (q *Queue[E]) Learn(o Outcome, now Time) {
+func (q *Queue[E]) Learn(o Outcome) {
 	if q.sizeCosts != nil && o.OK {
 		q.sizeCosts.learn(q.opts.AllowedSizes, q.rows(load{size: o.Size, tasks: o.Items}), o.Took)
 	}
@@ -149,10 +158,9 @@ func (q *Queue[E]) Learn(o Outcome, now Time) {
 		return
 	}
 	c, size, took := q.curveOf(o.Device), float64(o.Size), float64(max(o.Took, 1))
-	c.warmAt = min(c.warmAt, now)
 	switch {
-	case now-Time(o.Took) < c.warmAt && o.Took > q.opts.LatencyTarget:
-		// The first batches may be loading or compiling the model.
+	case !c.known() && o.Took > q.opts.LatencyTarget && c.excused < int(p.workers):
+		c.excused++ // a worker's first batch may be loading or compiling the model
 	case !o.OK && (!c.known() || took < c.mean(size)):
 		// A batch that failed, or was given up, would have taken at least this long.
 	default:
@@ -166,7 +174,7 @@ func (q *Queue[E]) Learn(o Outcome, now Time) {
 func (q *Queue[E]) curveOf(d *Device) *curve {
 	c := q.pacer.curves[d]
 	if c == nil {
-		c = &curve{reach: 2, warmAt: Never}
+		c = &curve{reach: 2}
 		for i, sizes := 1, q.opts.AllowedSizes; i < len(sizes); i++ { // far enough to try the next
 			c.reach = max(c.reach, float64(sizes[i])/float64(sizes[i-1]))
 		}
