@@ -3,7 +3,6 @@ package batching
 import (
 	"log/slog"
 	"time"
-	"unique"
 
 	"github.com/batching/batching/internal/core"
 )
@@ -130,7 +129,7 @@ type BatcherOption[In any] func(*itemFuncs[In])
 
 type itemFuncs[In any] struct {
 	size func(In) int
-	key  func(In) core.Key
+	key  keyer[In]
 }
 
 // WithSize measures items in tokens, bytes or another unit, which then is the
@@ -147,12 +146,5 @@ func WithSize[In any](size func(In) int) BatcherOption[In] {
 // batch of each takes only what it holds. The function runs once an item, on the
 // caller's goroutine.
 func WithKey[In any, K comparable](key func(In) K) BatcherOption[In] {
-	return func(f *itemFuncs[In]) {
-		if key == nil {
-			return
-		}
-		// A handle is a pointer: it boxes without allocating, and hashes and compares
-		// under the lock quickly and without panicking, whatever K is.
-		f.key = func(in In) core.Key { return unique.Make(key(in)) }
-	}
+	return func(f *itemFuncs[In]) { f.key = newKeyer(key) }
 }

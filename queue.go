@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"unique"
 
 	"github.com/batching/batching/internal/core"
 )
@@ -64,6 +63,7 @@ type Queue[T Task] struct {
 	station
 	tasks   core.Queue[T] // guarded by mu
 	handler Handler[T]
+	keyer   keyer[T]  // of handler.Key
 	waiters sync.Pool // of *waiter[T]
 }
 
@@ -75,7 +75,7 @@ func NewQueue[T Task](p *Pool, opts QueueOptions, h Handler[T]) (*Queue[T], erro
 	if err != nil {
 		return nil, err
 	}
-	q := &Queue[T]{handler: h}
+	q := &Queue[T]{handler: h, keyer: newKeyer(h.Key)}
 	traits := core.Traits[T]{Shape: shape, MayReject: h.Fail != nil}
 	if err := open(p, &q.station, q, &q.tasks, opts, traits); err != nil {
 		return nil, err
@@ -132,8 +132,8 @@ func (q *Queue[T]) schedule(task T, r *request) (err error) {
 		}
 	}()
 	it := core.Item{Size: task.Size()}
-	if q.handler.Key != nil {
-		it.Key = unique.Make(q.handler.Key(task))
+	if q.keyer != nil {
+		it.Key = q.keyer.keyOf(task)
 	}
 	described = true
 	if it.Size < 1 {
@@ -147,7 +147,11 @@ func (q *Queue[T]) schedule(task T, r *request) (err error) {
 		q.mu.contend(patient)
 	}
 	if it.Key != nil || it.Priority != 0 {
-		return q.enter(task, it, r)
+		err = q.enter(task, it, r)
+		if it.Key != nil {
+			q.keyer.release(it.Key)
+		}
+		return err
 	}
 	_, joined, filled := q.tasks.Join(task, it.Size)
 	if !joined {

@@ -25,6 +25,9 @@ func (b *Batcher[In, Out]) rejectLocked() {
 			}
 			c.settle(s.hi-s.lo, false)
 		}
+		if b.spans.Waiting() > 0 { // evicting may have been suspended
+			b.spans.Admit(b.pool.alarm.now())
+		}
 	}
 }
 

@@ -32,6 +32,8 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, a
 		if err := b.enter(c, b.spans.Judge(it, now), wait, now); err != nil {
 			return out, false, err
 		}
+	} else if it.Key != nil {
+		b.item.key.release(it.Key)
 	}
 
 	if !c.await() {
@@ -46,6 +48,9 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, a
 		err = c.errs[0]
 	}
 	c.recycle()
+	if !joined && it.Key != nil {
+		b.item.key.release(it.Key)
+	}
 	return out, true, err
 }
 
@@ -58,10 +63,9 @@ func join[E any](s *station, q *core.Queue[E], e E, it core.Item) (t core.Ticket
 		}
 	}
 	if !ok {
-		if t, ok = q.JoinItem(e, it); !ok {
+		if t, ok, mayBeStale = q.JoinItem(e, it); !ok {
 			return t, false
 		}
-		mayBeStale = true
 	}
 	s.accepted++
 	if mayBeStale {
@@ -130,7 +134,7 @@ func (b *Batcher[In, Out]) describe(in In, it *core.Item) (err error) {
 			it.Size = b.item.size(in)
 		}
 		if b.item.key != nil {
-			it.Key = b.item.key(in)
+			it.Key = b.item.key.keyOf(in)
 		}
 		return nil
 	})
@@ -167,8 +171,12 @@ func (b *Batcher[In, Out]) describeAll(in []In) (items core.Items, errs []error,
 			refused++
 			continue
 		}
-		if items.Sizes[i] = it.Size; items.Keys != nil {
-			items.Keys[i] = it.Key
+		if items.Sizes[i] = it.Size; it.Key == nil {
+			continue
+		}
+		if items.Keys[i] = it.Key; i > 0 && items.Keys[i-1] != nil && it.Key.Equal(items.Keys[i-1]) {
+			items.Keys[i] = items.Keys[i-1] // which makes them a run
+			b.item.key.release(it.Key)
 		}
 	}
 	return items, errs, refused

@@ -221,7 +221,7 @@ func (s *server) arrive(q *queue) {
 
 	it := core.Item{Size: max(a.Size, 1), Priority: int8(a.Priority)}
 	if a.Key != 0 {
-		it.Key = a.Key
+		it.Key = arrivalKey(a.Key)
 	}
 	joined, mayBeStale := false, true
 	if it.Key == nil && it.Priority == 0 {
@@ -239,6 +239,12 @@ func (s *server) arrive(q *queue) {
 		s.update(q)
 	}
 }
+
+type arrivalKey int32
+
+func (k arrivalKey) Hash() uint64               { return uint64(k) }
+func (k arrivalKey) Equal(other core.Key) bool { return k == other }
+func (k arrivalKey) Clone() core.Key           { return k }
 
 // update has a queue report, and counts what it has rejected.
 func (s *server) update(q *queue) {

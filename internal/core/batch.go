@@ -74,6 +74,7 @@ type forming[E any] struct {
 	gaps    int32
 	held    int32 // pieces whose split has not returned
 	flushed bool
+	sliced  bool // its buffers may be the ends of large arrays
 	jumbled bool // its deadlines do not rise
 	broken  bool // a worker has taken its first entries without the rest
 }
@@ -163,17 +164,25 @@ func (b *forming[E]) remove(i int) {
 // removeFirst takes out the first n entries, gaps included. The caller updates
 // the load.
 func (b *forming[E]) removeFirst(n int) {
+	slide := len(b.entries) <= 8*n // cheap enough, and keeps the buffers whole
+	b.sliced = b.sliced || !slide
+	b.entries = dropFirst(b.entries, n, slide)
 	if b.firstID += uint64(n); len(b.marks) > 0 {
-		for _, m := range b.marks[:n] {
-			if b.firstID = m.id + 1; m.size == 0 {
+		for i := range b.marks[:n] {
+			if b.firstID = b.marks[i].id + 1; b.marks[i].size == 0 {
 				b.gaps--
 			}
 		}
-		clear(b.marks[:n])
-		b.marks = b.marks[n:]
+		b.marks = dropFirst(b.marks, n, slide)
 	}
-	clear(b.entries[:n])
-	b.entries = b.entries[n:]
+}
+
+func dropFirst[V any](s []V, n int, slide bool) []V {
+	if slide {
+		return slices.Delete(s, 0, n)
+	}
+	clear(s[:n])
+	return s[n:]
 }
 
 // remeasure finds the longest entry again, after some have left.
@@ -219,7 +228,7 @@ func (b *forming[E]) moveTo(out *Batch[E]) {
 // reset readies a batch that has nothing but gaps for reuse.
 func (b *forming[E]) reset() {
 	id, entries, marks := b.nextID(), Emptied(b.entries), Emptied(b.marks)
-	if b.broken { // they may be the ends of large arrays
+	if b.sliced {
 		entries, marks = nil, nil
 	}
 	*b = forming[E]{}

@@ -55,10 +55,16 @@ func (q *Queue[E]) check() error {
 
 func (q *Queue[E]) checkIndex() error {
 	x := q.index
-	if len(x.groups) != len(x.ready)+len(x.pending) {
-		return fmt.Errorf("of %d groups, %d are ready and %d pending", len(x.groups), len(x.ready), len(x.pending))
-	}
+	var groups []*group[E]
 	for _, g := range x.groups {
+		for ; g != nil; g = g.next {
+			groups = append(groups, g)
+		}
+	}
+	if len(groups) != x.len() {
+		return fmt.Errorf("of %d groups, %d are ready and %d pending", len(groups), len(x.ready), len(x.pending))
+	}
+	for _, g := range groups {
 		at := q.survey(g.top).readyAt
 		misfiled := g.ready && at > x.now || !g.ready && Time(x.pending.keyOf(&g.place).major) != at
 		if misfiled && q.pacer == nil { // a new plan does not refile the groups

@@ -26,6 +26,7 @@ type curve struct {
 	slope   float64 // of the top octave
 	noise   float64 // mean relative error
 	odd     float64 // the last batch's time over its mean, if that was an outlier, or 0
+	kneed   bool    // some size is clearly cheaper by the unit than a larger one
 	batches int
 	excused int // slow first batches that were not counted
 }
@@ -97,7 +98,7 @@ func (c *curve) fit(budget, gap float64) float64 {
 // best returns n, or a smaller size that has been clearly cheaper by the unit: the
 // edge of a step, or the knee of a convex cost.
 func (c *curve) best(n float64) float64 {
-	if n <= 1 {
+	if n <= 1 || !c.kneed {
 		return n
 	}
 	best, each := n, c.mean(n)/n/(1.05*c.margin())
@@ -145,6 +146,12 @@ func (c *curve) observe(n, d float64) {
 	c.slope = 0
 	if low := max(top.size/2, c.knots[0].size); low < top.size {
 		c.slope = min((top.cost-c.mean(low))/(top.size-low), top.cost/top.size)
+	}
+	c.kneed = false
+	for i, least := 0, math.Inf(1); i <= len(c.knots); i++ {
+		size, cost := c.point(i)
+		c.kneed = c.kneed || least*1.05*c.margin()*size < cost
+		least = min(least, cost/size)
 	}
 }
 

@@ -195,7 +195,7 @@ func (q *Queue[E]) shedFor(top *lane[E], o Offer) {
 	}
 	groups := 1
 	if q.index != nil {
-		groups = len(q.index.groups)
+		groups = q.index.len()
 	}
 	keepOne := o.spare >= groups // no other work wants the worker
 	for l := top; l != nil; {
@@ -234,8 +234,9 @@ func (q *Queue[E]) budgetFor(top *lane[E], o Offer) budget {
 		return b
 	}
 	b.curve, b.now, b.deadline = c, o.now, Never
-	all := q.gather(top, b, nil)
-	b.weight = c.best(q.weight(all))
+	if c.kneed {
+		b.weight = c.best(q.weight(q.gather(top, b, nil)))
+	}
 	return b
 }
 

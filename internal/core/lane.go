@@ -13,8 +13,13 @@ type Item struct {
 	Deadline Time // its caller's, or 0; only a queue with a target heeds it
 }
 
-// A Key is any comparable value, or nil. Only tasks of equal keys share a batch.
-type Key any
+// A Key tells which tasks may share a batch: those whose keys are equal, or nil.
+// The queue does not keep the keys that it is given, only clones.
+type Key interface {
+	Hash() uint64
+	Equal(Key) bool
+	Clone() Key
+}
 
 // A lane holds the batches of tasks that are alike in key, bucket and priority.
 // A queue that has seen only one kind has a single lane, and no index.
@@ -36,7 +41,8 @@ type lane[E any] struct {
 // priorities are kept apart.
 type group[E any] struct {
 	id    groupID
-	top   *lane[E] // by falling priority
+	next  *group[E] // with the same hash
+	top   *lane[E]  // by falling priority
 	place member[*group[E]]
 	ready bool // which heap place is in
 	turn  uint64
@@ -48,20 +54,36 @@ type groupID struct {
 	priority int8
 }
 
+func (id groupID) hash() uint64 {
+	h := uint64(id.bucket)<<56 ^ uint64(uint8(id.priority))<<48
+	if id.key != nil {
+		h ^= id.key.Hash()
+	}
+	return h
+}
+
+func (id groupID) equal(o groupID) bool {
+	if id.bucket != o.bucket || id.priority != o.priority {
+		return false
+	}
+	return id.key == o.key || id.key != nil && o.key != nil && id.key.Equal(o.key)
+}
+
 // An index is to the groups of a queue what a [Scheduler] is to queues. A lane or
 // group exists only while it has a batch.
 type index[E any] struct {
-	groups    map[groupID]*group[E]
-	recent    *group[E]       // the last one found
-	ready     heap[*group[E]] // by priority, then by the turn that each had last
-	pending   heap[*group[E]] // by when they are ready
-	evictable heap[*lane[E]]  // lowest priority first, then the youngest
-	now       Time            // as of the last Take
+	groups    map[uint64]*group[E] // by hash
+	ready     heap[*group[E]]      // by priority, then by the turn that each had last
+	pending   heap[*group[E]]      // by when they are ready
+	evictable heap[*lane[E]]       // lowest priority first, then the youngest
+	now       Time                 // as of the last Take
 	turns     uint64
 	peak      int // groups since the index was made
 	shut      int // summed over the lanes
 	open      int
 }
+
+func (x *index[E]) len() int { return len(x.ready) + len(x.pending) }
 
 func (q *Queue[E]) groupID(it Item) groupID {
 	id := groupID{key: it.Key}
@@ -94,15 +116,16 @@ func (q *Queue[E]) find(it Item) *lane[E] {
 }
 
 func (x *index[E]) group(id groupID) *group[E] {
-	if x.recent == nil || x.recent.id != id {
-		x.recent = x.groups[id]
+	g := x.groups[id.hash()]
+	for g != nil && !g.id.equal(id) {
+		g = g.next
 	}
-	return x.recent
+	return g
 }
 
 // startIndex makes the queue's single lane one among many.
 func (q *Queue[E]) startIndex() {
-	q.index, q.simple = &index[E]{groups: map[groupID]*group[E]{}, now: always}, false
+	q.index, q.simple = &index[E]{groups: map[uint64]*group[E]{}, now: always}, false
 	if q.first.batches.len > 0 {
 		q.index.insert(&q.first, groupID{})
 		q.changed(&q.first)
@@ -123,8 +146,12 @@ func (x *index[E]) insert(l *lane[E], id groupID) {
 	x.turns++
 	g := x.group(id)
 	if g == nil {
-		g = &group[E]{id: id, turn: x.turns}
-		g.place.val, x.groups[id] = g, g
+		if id.key != nil {
+			id.key = id.key.Clone()
+		}
+		hash := id.hash()
+		g = &group[E]{id: id, turn: x.turns, next: x.groups[hash]}
+		g.place.val, x.groups[hash] = g, g
 		x.peak = max(x.peak, len(x.groups))
 	}
 	link := &g.top
@@ -163,10 +190,9 @@ func (q *Queue[E]) refile(g *group[E]) {
 	x := q.index
 	if g.top == nil {
 		x.heapOf(g).remove(&g.place)
-		delete(x.groups, g.id)
-		x.recent = nil
+		x.forget(g)
 		if len(x.groups) == 0 && x.peak > maxSpares { // maps and heaps never shrink
-			*x = index[E]{groups: map[groupID]*group[E]{}, now: x.now}
+			*x = index[E]{groups: map[uint64]*group[E]{}, now: x.now}
 		}
 		return
 	}
@@ -184,6 +210,20 @@ func (q *Queue[E]) refile(g *group[E]) {
 	}
 	if h := x.heapOf(g); !g.place.listed() || h.keyOf(&g.place) != k {
 		h.set(&g.place, k)
+	}
+}
+
+func (x *index[E]) forget(g *group[E]) {
+	hash := g.id.hash()
+	first := x.groups[hash]
+	link := &first
+	for *link != g {
+		link = &(*link).next
+	}
+	if *link = g.next; first == nil {
+		delete(x.groups, hash)
+	} else {
+		x.groups[hash] = first
 	}
 }
 

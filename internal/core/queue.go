@@ -135,16 +135,30 @@ func (q *Queue[E]) Start(e E, size int, now Time) Ticket[E] {
 
 // JoinItem adds a newcomer to the last batch of its lane, if that and the queue
 // have room for it. Unlike [Queue.Add], it needs no clock.
-func (q *Queue[E]) JoinItem(e E, it Item) (Ticket[E], bool) {
+func (q *Queue[E]) JoinItem(e E, it Item) (t Ticket[E], ok, mayBeStale bool) {
 	if q.closed || q.pacer != nil || len(q.line.waiters) > 0 || it.Size > q.opts.MaxTaskSize {
-		return Ticket[E]{}, false
+		return t, false, false
 	}
 	l := q.find(it)
 	last := lastLoad(l)
-	if last.tasks == 0 || !q.fits(last, it.Size) || q.cost(last, it.Size) > q.Capacity() {
-		return Ticket[E]{}, false
+	if last.tasks == 0 || !q.fits(last, it.Size) {
+		return t, false, false
 	}
-	return q.push(l, e, mark[E]{size: it.Size}), true
+	grown := q.plus(last, it.Size)
+	cost := q.taken(grown) - q.taken(last)
+	if q.index != nil && cost > q.Capacity() {
+		return t, false, false
+	}
+	t = q.append(l, e, mark[E]{size: it.Size})
+	if alone := l.group == nil || l.group.top.lower == nil; !alone || !q.fits(grown, 1) {
+		q.changed(l)
+		return t, true, true
+	}
+	if q.index != nil { // the batch is no readier than it was, so only the room has changed
+		l.open += cost
+		q.index.open += cost
+	}
+	return t, true, false
 }
 
 // Add puts e in the last batch of its lane if it fits there, and in a new one if
@@ -163,6 +177,13 @@ func (q *Queue[E]) add(l *lane[E], e E, m mark[E], now Time) Ticket[E] {
 
 // push adds an entry to the lane's last batch.
 func (q *Queue[E]) push(l *lane[E], e E, m mark[E]) Ticket[E] {
+	t := q.append(l, e, m)
+	q.changed(l)
+	return t
+}
+
+// append is push without the call of changed.
+func (q *Queue[E]) append(l *lane[E], e E, m mark[E]) Ticket[E] {
 	last := l.batches.back
 	t := Ticket[E]{last, last.val.add(e, m)}
 	last.val.load = q.plus(last.val.load, m.size)
@@ -170,7 +191,6 @@ func (q *Queue[E]) push(l *lane[E], e E, m mark[E]) Ticket[E] {
 	if q.pacer != nil {
 		q.noteDeadline(l, m)
 	}
-	q.changed(l)
 	return t
 }
 

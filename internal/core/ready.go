@@ -51,7 +51,7 @@ func (q *Queue[E]) readyAt() Time {
 		at = q.survey(&q.first).readyAt
 	case len(x.ready) == 0:
 		at = Time(x.pending[0].key.major)
-	case len(x.groups) == 1:
+	case x.len() == 1:
 		at = q.survey(x.ready[0].val.top).readyAt
 	default:
 		return always

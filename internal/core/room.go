@@ -106,33 +106,38 @@ func (q *Queue[E]) verdict(tooLarge, hasRoom bool, priority int8) Verdict {
 
 // costOfAll returns the room that tasks would take now, or in the empty queue.
 func (q *Queue[E]) costOfAll(items *Items, empty bool) int {
+	type tail struct {
+		id   groupID
+		last load // what the last batch of its lane would be
+		next *tail
+	}
 	var (
-		total  int
-		id     groupID
-		last   load // the last batch of the lane of id
-		others map[groupID]load
+		total int
+		t     *tail
+		tails = map[uint64]*tail{}
 	)
 	for i := range items.N {
 		it := items.At(i)
 		if it.Size == 0 {
 			continue
 		}
-		if next := q.groupID(it); next != id || total == 0 {
-			if total > 0 {
-				if others == nil {
-					others = map[groupID]load{}
+		if id := q.groupID(it); t == nil || !t.id.equal(id) {
+			hash := id.hash()
+			for t = tails[hash]; t != nil && !t.id.equal(id); {
+				t = t.next
+			}
+			if t == nil {
+				t = &tail{id: id, next: tails[hash]}
+				if tails[hash] = t; !empty {
+					t.last = lastLoad(q.find(it))
 				}
-				others[id] = last
-			}
-			if id, last = next, others[next]; last.tasks == 0 && !empty {
-				last = lastLoad(q.find(it))
 			}
 		}
-		total = add(total, q.cost(last, it.Size))
-		if !q.fits(last, it.Size) {
-			last = load{}
+		total = add(total, q.cost(t.last, it.Size))
+		if !q.fits(t.last, it.Size) {
+			t.last = load{}
 		}
-		last = q.plus(last, it.Size)
+		t.last = q.plus(t.last, it.Size)
 	}
 	return total
 }
