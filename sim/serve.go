@@ -84,6 +84,7 @@ type queue struct {
 	padding *core.Padding
 	order   []int // of the arrivals; nil if they are in order
 	next    int
+	keyed bool
 	tally   tally
 }
 
@@ -143,7 +144,7 @@ func (s *server) addQueue(m *Model) error {
 		return err
 	}
 
-	q := &queue{Model: m}
+	q := &queue{Model: m, keyed: slices.ContainsFunc(m.Arrivals, func(a Arrival) bool { return a.Key != 0 })}
 	q.core.Init(opts, traits)
 	q.padding, q.seat.ID = q.core.Padding(), len(s.queues)
 	q.tally.latencies = make([]time.Duration, 0, len(m.Arrivals))
@@ -220,7 +221,7 @@ func (s *server) arrive(q *queue) {
 	s.expect(q)
 
 	it := core.Item{Size: max(a.Size, 1), Priority: int8(a.Priority)}
-	if a.Key != 0 {
+	if q.keyed {
 		it.Key = arrivalKey(a.Key)
 	}
 	joined, mayBeStale := false, true
@@ -248,7 +249,11 @@ func (k arrivalKey) Clone() core.Key           { return k }
 
 // update has a queue report, and counts what it has rejected.
 func (s *server) update(q *queue) {
-	if !q.core.Report(&q.seat) {
+	rejected := q.core.Report(&q.seat)
+	if q.Options.BatchTimeout == 0 {
+		q.core.Growing() // a batcher asks, and then reports once more; a pacer plans at each report
+	}
+	if !rejected {
 		return
 	}
 	for b, cause, ok := q.core.TakeRejected(); ok; b, cause, ok = q.core.TakeRejected() {
