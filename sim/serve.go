@@ -84,7 +84,7 @@ type queue struct {
 	padding *core.Padding
 	order   []int // of the arrivals; nil if they are in order
 	next    int
-	keyed bool
+	keyed   bool
 	tally   tally
 }
 
@@ -243,7 +243,7 @@ func (s *server) arrive(q *queue) {
 
 type arrivalKey int32
 
-func (k arrivalKey) Hash() uint64               { return uint64(k) }
+func (k arrivalKey) Hash() uint64              { return uint64(k) }
 func (k arrivalKey) Equal(other core.Key) bool { return k == other }
 func (k arrivalKey) Clone() core.Key           { return k }
 
