@@ -12,6 +12,10 @@
 //
 // The model has the policies whose order is exact. FairTime, Randomized, and
 // Weighted on devices promise proportions, which the root package's tests measure.
+// LatencyTarget and Cheapest, which go by estimates, are left to those tests too.
+//
+// Eviction from a queue with LazySplit can give a step two causes. The model says
+// when it has, and the script ends there.
 //
 //	go test ./internal/modeltest                          # the first few hundred seeds
 //	go test ./internal/modeltest -seeds 100000            # more
@@ -19,13 +23,15 @@
 //	go test ./internal/modeltest -run '^$' -fuzz Model
 //
 // A disagreement prints the seed, the steps and the facts that differ. A broken
-// invariant of the core ends the process instead; -v then shows the seed.
+// invariant of the core ends the process instead, with the seed at the top of the
+// stack; before Go 1.26, -v shows it.
 //
 // # Adding a feature
 //
-//   - An option is a field of poolSpec or queueSpec, drawn in draw_test.go.
-//   - Its rule goes in the model file for that promise: forming batches and room
-//     in model_queue_test.go, whose turn it is in model_policy_test.go, and so on.
+//   - An option is a field of poolSpec or queueSpec, drawn in draw_device_test.go or
+//     draw_options_test.go.
+//   - Its rule goes in the model file for that promise: forming batches in
+//     model_queue_test.go, whose turn it is in model_policy_test.go, and so on.
 //   - An operation is a type in steps_test.go and a row of moves.
 //   - Something new to observe is a type in facts_test.go that both sides list.
 //     New fields of Stats and BatchInfo are compared without being asked.

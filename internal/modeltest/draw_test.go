@@ -1,7 +1,6 @@
 package modeltest
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -22,6 +21,8 @@ var moves = []struct {
 	{3, (*drawer).addQueue},
 	{2, (*drawer).shutdown},
 	{2, (*drawer).setService},
+	{2, (*drawer).reconfigure},
+	{1, (*drawer).flush},
 }
 
 // Limits are small, so that a short script reaches them.
@@ -105,33 +106,6 @@ func (d *drawer) windDown(m *model) step {
 	return d.endBatch(m)
 }
 
-func (d *drawer) addQueue(m *model) step {
-	if len(m.openQueues()) == maxOpenQueues {
-		return nil
-	}
-	st := addQueue{
-		Front: oneOf(d, unsplitQueue, eagerQueue, lazyQueue, plainBatcher, sizedBatcher),
-		Options: batching.QueueOptions{
-			Name:               fmt.Sprint("q", len(m.queues)),
-			MaxBatchSize:       d.between(1, 6),
-			BatchTimeout:       oneOf(d, 0, 0, tick, 3*tick, 5*tick, time.Hour),
-			MaxEnqueuedBatches: d.between(1, 4),
-			MaxInFlight:        oneOf(d, 0, 0, 1, 2),
-		},
-	}
-	d.share(m, &st.Options)
-	if d.oneIn(4) {
-		st.Options.MaxTaskSize = d.between(1, st.Options.MaxBatchSize)
-		if st.Front.splits() {
-			st.Options.MaxTaskSize *= d.between(1, 5)
-		}
-	}
-	if st.Front == lazyQueue || !st.Front.isBatcher() && !d.oneIn(3) {
-		st.Fail = oneOf(d, succeeds, succeeds, panics, exits)
-	}
-	return st
-}
-
 // queue prefers one that is open. It returns nil if there has been none.
 func (d *drawer) queue(m *model) *queue {
 	choices := m.openQueues()
@@ -153,7 +127,10 @@ func (d *drawer) submit(m *model) step {
 	if q.Front.isBatcher() {
 		st.Method = oneOf(d, do, do, tryDo, doMany, doMany, tryDoMany)
 	} else {
-		st.Method = oneOf(d, schedule, scheduleWait)
+		st.Method = oneOf(d, schedule, trySchedule, scheduleWait, scheduleWait)
+	}
+	if q.Prioritized && st.Method != schedule {
+		st.Priority = oneOf[batching.Priority](d, -1, 0, 0, 1, 2)
 	}
 	n := 1
 	if st.Method.many() {
@@ -161,6 +138,9 @@ func (d *drawer) submit(m *model) step {
 	}
 	for range n {
 		st.Sizes = append(st.Sizes, d.size(q))
+		if q.Keyed {
+			st.Keys = append(st.Keys, oneOf(d, 0, 0, 0, 1, 1, 2))
+		}
 	}
 	if st.Method != schedule && d.oneIn(12) {
 		st.Nested = len(m.inCallback()) > 0 && d.oneIn(2)
@@ -177,7 +157,7 @@ func (d *drawer) size(q *queue) int {
 	case n < 8:
 		return 1
 	case n < 20:
-		return 1 + n%q.Options.MaxBatchSize
+		return 1 + n%min(q.maxBatchSize(), 6)
 	case n < 30:
 		return d.between(1, q.maxTaskSize())
 	default:
@@ -228,8 +208,10 @@ func (d *drawer) endBatch(m *model) step {
 		return nil
 	}
 	b := oneOf(d, batches...)
-	st := endBatch{First: b.entries[0].item, How: succeeds}
+	st := endBatch{First: b.given()[0], How: succeeds}
 	switch {
+	case b.queue.Options.IsolateFailures && d.oneIn(2):
+		st.How = fails
 	case !d.oneIn(3):
 	case b.queue.Front.isBatcher():
 		st.How = oneOf(d, fails, panics, exits, miscounts, failsSome, failsSome, failsNone, misreports)

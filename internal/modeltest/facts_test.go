@@ -40,6 +40,8 @@ type (
 type (
 	added struct{ Err error }
 
+	reconfigured struct{ Err error }
+
 	returned struct {
 		Call    int
 		Results []item

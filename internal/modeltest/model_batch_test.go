@@ -14,34 +14,49 @@ type batch struct {
 	entries []entry
 	opened  time.Duration
 
+	// While it waits.
+	kind    kind
+	flushed bool
+	isRest  bool // a worker has taken its first entries
+
 	started time.Duration // when a worker took it
 	device  string
 	reason  batching.Reason
-	called  bool // its callback has begun
-}
 
-func (b *batch) size() int {
-	size := 0
-	for _, e := range b.entries {
-		size += e.item.weight()
-	}
-	return size
+	// Once its callback has begun.
+	parts    []part  // the one that is in the callback, and those to be retried
+	errs     []error // by entry
+	firstErr error   // of the whole
+	retries  int
 }
 
 func (b *batch) items() []item {
-	var items []item
+	items := make([]item, 0, len(b.entries)+1)
 	for _, e := range b.entries {
 		items = append(items, e.item)
 	}
 	return items
 }
 
-func (b *batch) info() batching.BatchInfo {
-	return batching.BatchInfo{
-		Queue: b.queue.Options.Name, Device: b.device, Items: len(b.entries), Size: b.size(),
+// given returns the items that are in the callback, without padding.
+func (b *batch) given() []item { return b.items()[b.parts[0].lo:b.parts[0].hi] }
+
+// fact describes the call of the callback. Only a Batcher adds the padding itself.
+func (b *batch) fact() inCallback {
+	items := b.given()
+	padded, paddedSize := b.queue.pad(items)
+	info := batching.BatchInfo{
+		Queue: b.queue.Options.Name, Device: b.device, Items: len(items), Size: sizeOf(items),
+		Padding: paddedSize - sizeOf(items), PaddingItems: len(padded) - len(items),
 		Reason: b.reason, Wait: b.started - b.opened,
 	}
+	if b.queue.Front.isBatcher() {
+		items = padded
+	}
+	return inCallback{items, info, b.cancelled()}
 }
+
+func (b *batch) called() bool { return len(b.parts) > 0 }
 
 // cancelled reports whether the batch's context has ended.
 func (b *batch) cancelled() bool {
@@ -53,16 +68,15 @@ func (b *batch) deserted() bool {
 }
 
 func (m *model) inCallback() []*batch {
-	return filter(m.running, func(b *batch) bool { return b.called })
+	return filter(m.running, (*batch).called)
 }
 
 // prepareOne brings one worker closer to its callback. It fetches the batch's
 // pieces in order, and calls nothing if failed splits leave the batch empty.
 func (m *model) prepareOne() bool {
 	for _, b := range m.running {
-		piece := slices.IndexFunc(b.entries, func(e entry) bool { return e.split != nil })
-		switch {
-		case b.called:
+		switch piece := b.firstPiece(); {
+		case b.called():
 		case piece >= 0:
 			if m.fetchPiece(b, piece) {
 				return true
@@ -71,8 +85,8 @@ func (m *model) prepareOne() bool {
 			m.freeWorker(b)
 			return true
 		default:
-			b.called = true
-			b.queue.countBatch(b.info())
+			b.parts, b.errs = []part{{0, len(b.entries)}}, make([]error, len(b.entries))
+			b.queue.countBatch(b.fact().Info)
 			return true
 		}
 	}
@@ -82,46 +96,4 @@ func (m *model) prepareOne() bool {
 func (m *model) freeWorker(b *batch) {
 	m.running = without(m.running, b)
 	b.queue.stats.RunTime += m.now - b.started
-}
-
-func (m *model) endBatch(first item, how ending) {
-	b := find(m.inCallback(), func(b *batch) bool { return b.entries[0].item == first })
-	m.freeWorker(b)
-	switch q, err := b.queue, how.err(first); {
-	case q.Front.isBatcher():
-		m.scatter(b, how, err)
-	case err == nil:
-	case q.Fail == absent:
-		q.stats.Failed += int64(len(b.entries))
-		m.note(logged{err})
-	default:
-		for _, e := range b.entries {
-			m.failTask(q, e.item, err)
-		}
-	}
-}
-
-// scatter gives the outcome of a BatchFunc to the callers who are left.
-func (m *model) scatter(b *batch, how ending, err error) {
-	if err != nil && b.deserted() {
-		m.note(logged{err})
-	}
-	for i, e := range b.entries {
-		switch {
-		case e.call.gone:
-		case how == failsSome && i%2 == 0:
-			m.deliver(e.call, e.item, itemError{e.item})
-		default:
-			m.deliver(e.call, e.item, err)
-		}
-	}
-}
-
-// failTask calls Fail.
-func (m *model) failTask(q *queue, task item, err error) {
-	q.stats.Failed++
-	m.note(failCalled{task, err})
-	if err := q.Fail.err(task); err != nil {
-		m.note(logged{err})
-	}
 }

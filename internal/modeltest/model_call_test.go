@@ -18,9 +18,10 @@ type call struct {
 	turn    int    // the size admitted since it last joined the line
 
 	// For a batcher.
-	owed    int // items that are admitted and have no result
-	results []item
-	errs    []error
+	outgrown int // items that became too large in the line, and are not yet counted
+	owed     int // items that are admitted and have no result
+	results  []item
+	errs     []error
 }
 
 func (m *model) submit(st submit) {
@@ -36,7 +37,7 @@ func (m *model) submit(st submit) {
 	case len(c.outside) == 0:
 		m.answer(c)
 	default:
-		q.line = append(q.line, c)
+		q.joinLine(c)
 	}
 }
 
@@ -65,13 +66,13 @@ func (c *call) screen() error {
 	}
 	c.outside = good
 
-	mustWait := len(q.line) > 0 || !q.fits(good...)
+	mustWait := q.placeInLine(c) > 0 || !q.fits(c.Priority, good...)
 	switch {
 	case len(good) == 0:
 		return nil
 	case q.closed:
 		return batching.ErrClosed
-	case good[0].size > q.maxTaskSize(), c.Method == tryDoMany && !q.emptyCopy().fits(good...):
+	case good[0].size > q.maxTaskSize(), c.Method == tryDoMany && !q.emptyCopy().fits(c.Priority, good...):
 		return batching.ErrTaskTooLarge
 	case mustWait && !c.Method.waits():
 		return batching.ErrQueueFull
@@ -97,29 +98,59 @@ func (q *queue) checkSize(it item) error {
 	}
 }
 
-// admitOne lets in one item of a caller who is first in line and has room.
+// admitOne deals with one item of a caller who is first in line, if it has room or
+// never will.
 func (m *model) admitOne() bool {
-	q := find(m.queues, func(q *queue) bool { return len(q.line) > 0 && q.fits(q.line[0].outside[0]) })
-	if q == nil {
-		return false
+	for _, q := range m.queues {
+		if len(q.line) == 0 {
+			continue
+		}
+		switch c := q.line[0]; {
+		case c.outside[0].size > q.maxTaskSize():
+			m.refuseNext(c)
+			return true
+		case q.fits(c.Priority, c.outside[0]):
+			m.admitNext(c)
+			return true
+		}
 	}
-	c := q.line[0]
-	it := c.outside[0]
-	c.outside, c.begun = c.outside[1:], true
-	c.turn += it.weight()
-	if len(c.outside) == 0 {
-		q.line = q.line[1:]
-	} else if c.turn >= q.Options.MaxBatchSize {
-		q.line, c.turn = append(q.line[1:], c), 0
+	return false
+}
+
+// next returns the next item of a caller in line, who leaves it with the last.
+func (c *call) next() item {
+	q, it := c.queue, c.outside[0]
+	if c.outside = c.outside[1:]; len(c.outside) == 0 {
+		q.line = without(q.line, c)
+		q.countRefused(batching.ErrTaskTooLarge, c.outgrown)
+		c.outgrown = 0
+	}
+	return it
+}
+
+// refuseNext fails an item that is over limits which were lowered while it waited.
+func (m *model) refuseNext(c *call) {
+	c.outgrown++
+	c.errs[c.next().index] = batching.ErrTaskTooLarge
+	m.answerIfDone(c)
+}
+
+func (m *model) admitNext(c *call) {
+	m.makeRoom(c)
+	q, it := c.queue, c.next()
+	c.begun = true
+	if c.turn += it.weight(); len(c.outside) > 0 && c.turn >= q.maxBatchSize() {
+		q.line = without(q.line, c)
+		q.joinLine(c)
 	}
 
-	if sizes := q.pieceSizes(it.weight()); len(sizes) > 1 {
-		m.admitPieces(c, it, sizes)
+	k := q.kindOf(it, c.Priority)
+	if sizes := q.pieceSizes(it.weight(), k); len(sizes) > 1 {
+		m.admitPieces(c, it, sizes, k)
 	} else {
-		q.add(entry{item: it, call: c}, m.now)
+		q.add(entry{item: it, call: c}, k, m.now)
 		m.accept(c)
 	}
-	return true
 }
 
 // accept counts an item as admitted, which is all that a Queue's caller waits for.
@@ -136,10 +167,13 @@ func (m *model) accept(c *call) {
 func (m *model) deliver(c *call, it item, err error) {
 	if c.errs[it.index] = err; err == nil {
 		c.results[it.index] = it
-	} else {
-		c.queue.stats.Failed++
 	}
-	if c.owed--; c.owed == 0 && len(c.outside) == 0 {
+	c.owed--
+	m.answerIfDone(c)
+}
+
+func (m *model) answerIfDone(c *call) {
+	if c.owed == 0 && len(c.outside) == 0 {
 		m.answer(c)
 	}
 }
@@ -159,7 +193,7 @@ func (m *model) answer(c *call) {
 // dismiss ends a call as a whole, and takes what it has waiting out of the queue.
 func (m *model) dismiss(c *call, err error) {
 	q := c.queue
-	q.countRefused(err, len(c.outside))
+	q.countRefused(err, len(c.outside)+c.outgrown)
 	q.line = without(q.line, c)
 	q.remove(func(e entry) bool { return e.call == c })
 	m.finishCall(c, nil, err)

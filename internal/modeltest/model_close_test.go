@@ -30,7 +30,9 @@ func (m *model) shutdown(st shutdown) {
 	}
 }
 
-func (m *model) busy(q *queue) bool { return len(q.batches) > 0 || m.inFlight(q) > 0 }
+func (m *model) busy(q *queue) bool {
+	return len(q.batches) > 0 || m.inFlight(q) > 0 || q.telling != nil
+}
 
 // closeOne lets a closer return whose queues have nothing left.
 func (m *model) closeOne() bool {

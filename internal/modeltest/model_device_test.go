@@ -127,10 +127,7 @@ func (m *model) strandOne() bool {
 	}
 	q.stranded = true
 	for _, c := range m.calls {
-		waits := func(b *batch) bool {
-			return slices.ContainsFunc(b.entries, func(e entry) bool { return e.call == c })
-		}
-		if c.queue == q && q.Front.isBatcher() && (len(c.outside) > 0 || slices.ContainsFunc(q.batches, waits)) {
+		if c.queue == q && q.Front.isBatcher() && (len(c.outside) > 0 || q.waiting(func(e entry) bool { return e.call == c })) {
 			m.abortCall(c)
 		}
 	}

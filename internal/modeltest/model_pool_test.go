@@ -8,7 +8,7 @@ import (
 )
 
 // A model is what a pool promises to do. It caches nothing and has no timers:
-// after each step, settle applies the rules until none has an effect.
+// after each step, it applies the rules until none has an effect.
 type model struct {
 	poolSpec
 	now    time.Duration
@@ -27,7 +27,11 @@ type model struct {
 	disabled map[string]bool
 	draining []string // one for each channel from DisableDevice that is open
 
+	step   int // from 1
 	events []fact
+
+	// raced says that what a user sees now depends on how goroutines were scheduled.
+	raced bool
 }
 
 func newModel(spec poolSpec) *model {
@@ -53,22 +57,24 @@ func (m *model) openQueues() []*queue {
 	return filter(m.queues, func(q *queue) bool { return !q.closed })
 }
 
-// settle applies the first rule that has an effect, for as long as there is one.
-func (m *model) settle() {
-	for m.admitOne() || m.strandOne() || m.drainOne() || m.startOne() || m.prepareOne() || m.closeOne() { //nolint:revive // the condition does the work
+// apply takes a step, and then applies the first rule that has an effect, for as
+// long as there is one.
+func (m *model) apply(st step) {
+	m.step++
+	st.onModel(m)
+	for m.admitOne() || m.tellOne() || m.strandOne() || m.drainOne() || m.startOne() || m.prepareOne() || m.closeOne() { //nolint:revive // the condition does the work
 	}
 }
 
-// startOne gives a free worker the first batch of the queue whose turn it is.
+// startOne gives a free worker the next batch of the queue whose turn it is.
 func (m *model) startOne() bool {
 	q, device := m.place(m.contenders())
 	if q == nil || len(m.running) == m.Workers {
 		return false
 	}
-	b := q.batches[0]
-	b.reason, _ = q.ready(m.now)
-	b.started, b.device = m.now, device
-	q.batches = q.batches[1:]
+	b := q.take(m.now)
+	b.device = device
+	m.raced = m.raced || b.isVoid() && m.Workers > 1 // it ends while others are being placed
 	m.running = append(m.running, b)
 	m.takeTurn(q)
 	return true
@@ -92,7 +98,7 @@ func (m *model) facts() []fact {
 		addFields(&total, stats)
 	}
 	for _, b := range m.inCallback() {
-		facts = append(facts, inCallback{b.items(), b.info(), b.cancelled()})
+		facts = append(facts, b.fact())
 	}
 	for _, s := range m.splits {
 		facts = append(facts, inSplit{s.task, s.sizes})
@@ -111,6 +117,14 @@ func find[T any](s []*T, match func(*T) bool) *T {
 // filter returns a new slice of the elements that match.
 func filter[T any](s []T, match func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(s), func(v T) bool { return !match(v) })
+}
+
+// including returns s with v, at the end if it is new.
+func including[T comparable](s []T, v T) []T {
+	if slices.Contains(s, v) {
+		return s
+	}
+	return append(s, v)
 }
 
 func without[T comparable](s []T, v T) []T {

@@ -12,10 +12,10 @@ type split struct {
 	err   error
 }
 
-func (m *model) admitPieces(c *call, task item, sizes []int) {
+func (m *model) admitPieces(c *call, task item, sizes []int, k kind) {
 	s := &split{call: c, task: task, sizes: sizes}
 	for _, piece := range task.cut(sizes) {
-		c.queue.add(entry{piece, c, s}, m.now)
+		c.queue.add(entry{piece, c, s}, k, m.now)
 	}
 	if c.queue.Front == lazyQueue {
 		m.accept(c)
@@ -27,6 +27,16 @@ func (m *model) admitPieces(c *call, task item, sizes []int) {
 func (b *batch) awaitsEagerSplit() bool {
 	return b.queue.Front == eagerQueue &&
 		slices.ContainsFunc(b.entries, func(e entry) bool { return e.split != nil && !e.split.ended })
+}
+
+// isVoid reports whether the batch has only pieces of tasks whose Split has failed.
+func (b *batch) isVoid() bool {
+	return !slices.ContainsFunc(b.entries, func(e entry) bool { return e.split == nil || e.split.err == nil })
+}
+
+// firstPiece returns the index of the first entry that must be fetched, or -1.
+func (b *batch) firstPiece() int {
+	return slices.IndexFunc(b.entries, func(e entry) bool { return e.split != nil })
 }
 
 // fetchPiece is what a worker does about entry i of its batch. It returns false
@@ -42,7 +52,8 @@ func (m *model) fetchPiece(b *batch, i int) bool {
 	default:
 		b.entries = slices.Delete(b.entries, i, i+1)
 		if e.item.piece == 1 {
-			m.failTask(b.queue, e.split.task, e.split.err)
+			b.queue.stats.Failed++
+			m.callFail(b.queue, e.split.task, e.split.err)
 		}
 	}
 	return true
@@ -53,7 +64,8 @@ func (m *model) endSplit(task item, how ending) {
 	m.splits = without(m.splits, s)
 	s.ended, s.err = true, how.err(task)
 	q := s.call.queue
-	if s.err != nil {
+	// A task that has lost pieces to eviction keeps its room until workers get there.
+	if s.err != nil && q.waiting(func(e entry) bool { return e.split == s && e.item.piece == len(s.sizes) }) {
 		q.remove(func(e entry) bool { return e.split == s })
 	}
 	switch {

@@ -35,6 +35,8 @@ func (q *queue) countBatch(info batching.BatchInfo) {
 		s.Batches.Full++
 	case batching.ReasonTimeout:
 		s.Batches.Timeout++
+	case batching.ReasonFlush:
+		s.Batches.Flush++
 	case batching.ReasonClosing:
 		s.Batches.Closing++
 	case batching.ReasonBackpressure:
@@ -42,6 +44,7 @@ func (q *queue) countBatch(info batching.BatchInfo) {
 	}
 	s.Items += int64(info.Items)
 	s.Size += int64(info.Size)
+	s.Padding += int64(info.Padding)
 	s.WaitTime += info.Wait
 }
 

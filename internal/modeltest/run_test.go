@@ -1,9 +1,12 @@
 package modeltest
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"runtime/pprof"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -22,6 +25,8 @@ const scriptLen = 512
 
 func TestMain(m *testing.M) {
 	core.Checking.Store(true)
+	// From Go 1.26 on, this puts the labels that name the seed in a panic's stack.
+	_ = os.Setenv("GODEBUG", strings.TrimPrefix(os.Getenv("GODEBUG")+",tracebacklabels=1", ","))
 	m.Run()
 }
 
@@ -56,6 +61,7 @@ func scriptFor(seed int) []byte {
 func play(t *testing.T, script []byte) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
+		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("test", t.Name())))
 		d := newDrawer(script)
 		spec := d.poolSpec()
 		m, s := newModel(spec), newSystem(t, spec)
@@ -66,10 +72,14 @@ func play(t *testing.T, script []byte) {
 			if *printSteps {
 				fmt.Println(describe(st))
 			}
-			st.onModel(m)
-			m.settle()
+			m.apply(st)
 			st.onSystem(s)
 			synctest.Wait()
+			if m.raced {
+				t.Log("stopped at a race, in step", m.step)
+				s.abandon()
+				return
+			}
 			if diff := difference(m.facts(), s.facts()); diff != "" {
 				t.Errorf("the system and the model disagree after these steps:\n%s%s", history(spec, taken), diff)
 				s.abandon()

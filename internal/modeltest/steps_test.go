@@ -1,6 +1,10 @@
 package modeltest
 
-import "time"
+import (
+	"time"
+
+	"github.com/batching/batching"
+)
 
 // A step is one thing that a user does.
 type step interface {
@@ -16,12 +20,14 @@ func (st addQueue) onSystem(s *system) { s.addQueue(queueSpec(st)) }
 
 // submit begins a call that brings work, with a context of its own.
 type submit struct {
-	Call    int
-	Queue   int
-	Method  method
-	Sizes   []int
-	Expired bool // the context has ended already
-	Nested  bool // the context derives from that of a running batch
+	Call     int
+	Queue    int
+	Method   method
+	Sizes    []int
+	Keys     []int // if the queue has keys
+	Priority batching.Priority
+	Expired  bool // the context has ended already
+	Nested   bool // the context derives from that of a running batch
 }
 
 func (st submit) onModel(m *model)   { m.submit(st) }
@@ -31,6 +37,9 @@ func (st submit) items() []item {
 	items := make([]item, len(st.Sizes))
 	for i, size := range st.Sizes {
 		items[i] = item{call: st.Call, index: i, size: size}
+		if st.Keys != nil {
+			items[i].key = st.Keys[i]
+		}
 	}
 	return items
 }
@@ -61,6 +70,23 @@ type setService struct {
 
 func (st setService) onModel(m *model)   { m.setService(st) }
 func (st setService) onSystem(s *system) { s.setService(st) }
+
+// reconfigure calls Reconfigure.
+type reconfigure struct {
+	Queue   int
+	Options batching.QueueOptions
+}
+
+func (st reconfigure) onModel(m *model) { m.reconfigure(st) }
+func (st reconfigure) onSystem(s *system) {
+	s.note(reconfigured{classify(s.queues[st.Queue].Reconfigure(st.Options))})
+}
+
+// flush calls Flush.
+type flush struct{ Queue int }
+
+func (st flush) onModel(m *model)   { m.queues[st.Queue].flush() }
+func (st flush) onSystem(s *system) { s.queues[st.Queue].Flush() }
 
 // advance moves the clock.
 type advance struct{ By time.Duration }

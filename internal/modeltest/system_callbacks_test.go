@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"runtime"
 	"slices"
+	"strconv"
 
 	"github.com/batching/batching"
 )
@@ -80,6 +81,9 @@ func (s *system) handler(spec queueSpec) batching.Handler[item] {
 	if spec.Front.splits() {
 		h.Split = s.split
 	}
+	if spec.Keyed {
+		h.Key = func(task item) string { return strconv.Itoa(task.key) }
+	}
 	if spec.Fail != absent {
 		h.Fail = func(task item, err error) {
 			s.note(failCalled{task, classify(err)})
@@ -87,6 +91,16 @@ func (s *system) handler(spec queueSpec) batching.Handler[item] {
 		}
 	}
 	return h
+}
+
+func batcherOptions(spec queueSpec) (options []batching.BatcherOption[item]) {
+	if spec.Front == sizedBatcher {
+		options = append(options, batching.WithSize(item.Size))
+	}
+	if spec.Keyed {
+		options = append(options, batching.WithKey(func(it item) int { return it.key }))
+	}
+	return options
 }
 
 func (s *system) process(ctx context.Context, b *batching.Batch[item]) error {

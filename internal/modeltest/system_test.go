@@ -34,6 +34,8 @@ type realQueue interface {
 	NumEnqueued() int
 	Capacity() int
 	Stats() batching.Stats
+	Reconfigure(batching.QueueOptions) error
+	Flush()
 }
 
 type closable interface {
@@ -52,7 +54,7 @@ func newSystem(t *testing.T, spec poolSpec) *system {
 	}
 	var err error
 	s.pool, err = batching.NewPool(batching.Options{
-		Workers: spec.Workers, Policy: policies[spec.Policy], Devices: spec.Devices,
+		Name: t.Name(), Workers: spec.Workers, Policy: policies[spec.Policy], Devices: spec.Devices,
 		Clock: s.clock, Logger: slog.New(logHandler{s}),
 	})
 	if err != nil {
@@ -64,12 +66,9 @@ func newSystem(t *testing.T, spec poolSpec) *system {
 func (s *system) addQueue(spec queueSpec) {
 	var q realQueue
 	var err error
-	switch spec.Front {
-	case plainBatcher:
-		q, err = batching.NewBatcher(s.pool, spec.Options, s.batchFunc)
-	case sizedBatcher:
-		q, err = batching.NewBatcher(s.pool, spec.Options, s.batchFunc, batching.WithSize(item.Size))
-	default:
+	if spec.Front.isBatcher() {
+		q, err = batching.NewBatcher(s.pool, spec.Options, s.batchFunc, batcherOptions(spec)...)
+	} else {
 		q, err = batching.NewQueue(s.pool, spec.Options, s.handler(spec))
 	}
 	if err == nil {
@@ -85,6 +84,9 @@ func (s *system) submit(st submit) {
 	parent := context.Background()
 	if st.Nested {
 		parent = context.WithoutCancel(s.batchContext())
+	}
+	if st.Priority != 0 {
+		parent = batching.WithPriority(parent, st.Priority)
 	}
 	ctx := s.newContext(parent, st.Call)
 	if st.Expired {
@@ -107,6 +109,8 @@ func invoke(ctx context.Context, q realQueue, m method, in []item) ([]item, erro
 	switch m {
 	case schedule:
 		return nil, queue.Schedule(in[0])
+	case trySchedule:
+		return nil, queue.TrySchedule(ctx, in[0])
 	case scheduleWait:
 		return nil, queue.ScheduleWait(ctx, in[0])
 	case do:
@@ -180,7 +184,7 @@ func (s *system) facts() []fact {
 	return append(facts, poolState{s.pool.Stats()})
 }
 
-// abandon unblocks what it can after a failure, so that the bubble can end.
+// abandon unblocks what it can when a script is given up, so that the bubble can end.
 func (s *system) abandon() {
 	close(s.abandoned)
 	for _, cancel := range s.cancels {
@@ -223,5 +227,5 @@ func classify(err error) error {
 
 var sentinels = []error{
 	batching.ErrQueueFull, batching.ErrTaskTooLarge, batching.ErrInvalidSize,
-	batching.ErrClosed, batching.ErrAborted, batching.ErrNestedCall, context.Canceled,
+	batching.ErrClosed, batching.ErrAborted, batching.ErrNestedCall, batching.ErrEvicted, context.Canceled,
 }

@@ -19,7 +19,13 @@ type queueSpec struct {
 	Front   front
 	Options batching.QueueOptions
 	Fail    ending // how Handler.Fail ends, or absent
+
+	Keyed       bool // it has WithKey or Handler.Key
+	Prioritized bool // its calls may have a priority
 }
+
+// hasKinds reports whether several batches can be filling at once.
+func (s *queueSpec) hasKinds() bool { return s.Keyed || s.Prioritized || s.Options.BucketByLength }
 
 // A front is a way to put work into a pool.
 type front string
@@ -40,6 +46,7 @@ type method string
 
 const (
 	schedule     method = "Schedule"
+	trySchedule  method = "TrySchedule"
 	scheduleWait method = "ScheduleWait"
 	do           method = "Do"
 	tryDo        method = "TryDo"
@@ -90,6 +97,7 @@ type item struct {
 	index int // in the call
 	piece int // from 1; 0 for a whole
 	size  int
+	key   int
 }
 
 // unmeasurable is the size of an item whose Size panics.
@@ -116,7 +124,7 @@ func (it item) String() string {
 func (it item) cut(sizes []int) []item {
 	pieces := make([]item, len(sizes))
 	for i, size := range sizes {
-		pieces[i] = item{call: it.call, piece: i + 1, size: size}
+		pieces[i] = item{call: it.call, piece: i + 1, size: size, key: it.key}
 	}
 	return pieces
 }
