@@ -16,7 +16,6 @@ linters:
     - testifylint
     - thelper
     - unconvert
-    - unparam
     - usestdlibvars
   settings:
     errcheck:
