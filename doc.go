@@ -37,6 +37,19 @@ A queue's batches are taken in order, and may finish in any order. Workers go
 round the queues that have a ready batch, one batch a turn. A full queue blocks
 no other, and MaxInFlight keeps a stuck one from taking every worker.
 
+# A latency target instead of tuning
+
+If you know how soon an answer is needed, say that, and leave out the size and the
+timeout:
+
+	pool, err := batching.NewPool(batching.Options{Workers: 8, Policy: batching.EarliestDeadline()})
+	...
+	b, err := batching.NewBatcher(pool, batching.QueueOptions{LatencyTarget: 25 * time.Millisecond}, model)
+
+The queue learns what its batches cost, and makes each as large as can finish in
+time. What cannot gets [ErrTooLate] before it costs any work, so under overload the
+rest is still answered in time. Set MaxBatchSize too if the model has a limit.
+
 # Overload and cancellation
 
 A queue holds at most MaxEnqueuedBatches. When it is full, [Batcher.Do] waits for
@@ -50,7 +63,8 @@ when all its callers have left.
 
 A callback that waits for its own pool can deadlock it. If it passes on its
 context, such a call gets [ErrNestedCall]. Call the models one after the other
-from the request handler instead, or give the inner one its own pool.
+from the request handler instead, join them with package pipeline, or give the
+inner one its own pool.
 
 # Tasks in, batches out
 
@@ -59,6 +73,20 @@ as the task is in, and a [Handler] processes the batches. Tasks have sizes, and
 with Handler.Split a task is cut to fill batches exactly. Every admitted task
 reaches Process once, or Fail. [SharedScheduler] is a pool for queues of one task
 type, in the shape of TensorFlow's SharedBatchScheduler.
+
+# Real models and machines
+
+All of these are optional, combine freely, and cost nothing when unused:
+
+  - A [Policy] shares the workers by weight, measured time or deadline.
+  - Options.Devices places each batch on a [Device] that has the memory for it.
+  - QueueOptions has sizes for compiled models, padding and buckets for sequences,
+    and retries that isolate a poisoned item.
+  - [WithKey] keeps unlike items apart, and [WithPriority] puts some first.
+  - [Batcher.Reconfigure] changes limits under load, [Batcher.WarmUp] runs each size
+    before traffic, and a [Swappable] replaces a model without failing a call.
+
+Package sim tries options in virtual time.
 
 # Failures
 

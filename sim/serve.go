@@ -46,7 +46,10 @@ type BatchRecord struct {
 }
 
 // Run serves all the arrivals, and reports how that went. The same Config gives
-// the same report. All that happens at one instant is applied before a worker
+// the same report, though with a LatencyTarget or a policy that keeps accounts,
+// processors that round differently may not agree on it.
+//
+// All that happens at one instant is applied before a worker
 // takes a batch: first ends of batches, then arrivals.
 func Run(c Config) (Report, error) {
 	s, err := newServer(c)
