@@ -72,13 +72,21 @@ func benchSchedule(b *testing.B, producers, size int, h batching.Handler[*benchT
 	require.EqualValues(b, b.N*size, total.Load())
 }
 
-// benchChannel is what one would write instead: a buffered channel, and a
-// goroutine that collects batches of 64 from it with a timeout.
+// benchChannel is what one would write instead: a buffered channel, a goroutine
+// that collects batches of 64 from it with a timeout, and a worker that runs them.
 func benchChannel(b *testing.B, producers int) {
 	b.Helper()
-	tasks, total := make(chan *benchTask, 4096), make(chan int)
+	tasks, batches, total := make(chan *benchTask, 4096), make(chan []*benchTask, 64), make(chan int)
 	go func() {
-		n, timer := 0, time.NewTimer(time.Millisecond)
+		n := 0
+		for batch := range batches {
+			n += len(batch)
+		}
+		total <- n
+	}()
+	go func() {
+		defer close(batches)
+		timer := time.NewTimer(time.Millisecond)
 		for first := range tasks {
 			batch := append(make([]*benchTask, 0, 64), first)
 			timer.Reset(time.Millisecond)
@@ -97,9 +105,8 @@ func benchChannel(b *testing.B, producers int) {
 					batch = append(batch, task)
 				}
 			}
-			n += len(batch)
+			batches <- batch
 		}
-		total <- n
 	}()
 	task := &benchTask{1}
 	b.ReportAllocs()

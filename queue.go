@@ -27,8 +27,8 @@ type Handler[T Task] struct {
 	// for at most about a million pieces. If it is nil, tasks are never split.
 	Split func(task T, sizes []int) ([]T, error)
 
-	// LazySplit calls Split on a worker instead of inside Schedule. It needs Split
-	// and Fail.
+	// LazySplit calls Split on a worker instead of inside Schedule, or just before
+	// Fail if a piece is evicted or too late first. It needs Split and Fail.
 	LazySplit bool
 
 	// Fail is called for each task or piece that is evicted or too late, or is in a batch whose
@@ -122,7 +122,7 @@ func (q *Queue[T]) scheduleWith(ctx context.Context, task T, wait bool) error {
 
 // schedule takes a nil r for a call without a context. It is the whole way of a
 // plain task that joins an open batch, where each call would cost a tenth: so
-// guard, mutex.Lock and join are written out.
+// guard, mutex.Lock and the first step of join are written out.
 func (q *Queue[T]) schedule(task T, r *request) (err error) {
 	described := false
 	defer func() {
@@ -131,39 +131,37 @@ func (q *Queue[T]) schedule(task T, r *request) (err error) {
 			err = newPanicError(recover())
 		}
 	}()
-	it := core.Item{Size: task.Size()}
+	size := task.Size()
+	var key core.Key
 	if q.keyer != nil {
-		it.Key = q.keyer.keyOf(task)
+		key = q.keyer.keyOf(task)
 	}
 	described = true
-	if it.Size < 1 {
-		return q.refuse(fmt.Errorf("%w: %d", ErrInvalidSize, it.Size), 1)
-	}
-	if r != nil {
-		it.Priority, it.Deadline = int8(r.scope.priority), r.deadline
+	if size < 1 {
+		return q.refuse(fmt.Errorf("%w: %d", ErrInvalidSize, size), 1)
 	}
 
 	if !q.mu.TryLock() {
 		q.mu.contend(patient)
 	}
-	if it.Key != nil || it.Priority != 0 {
-		err = q.enter(task, it, r)
-		if it.Key != nil {
-			q.keyer.release(it.Key)
+	if key == nil && r == nil {
+		if _, joined, filled := q.tasks.Join(task, size); joined {
+			if q.accepted++; filled {
+				q.unlock()
+			} else {
+				q.mu.Unlock()
+			}
+			return nil
 		}
-		return err
 	}
-	_, joined, filled := q.tasks.Join(task, it.Size)
-	if !joined {
-		return q.enter(task, it, r)
+	it := core.Item{Size: size, Key: key}
+	if r != nil {
+		it.Priority, it.Deadline = int8(r.scope.priority), r.deadline
 	}
-	q.accepted++
-	if filled {
-		q.unlock()
-	} else {
-		q.mu.Unlock()
+	if err = q.enter(task, it, r); key != nil {
+		q.keyer.release(key)
 	}
-	return nil
+	return err
 }
 
 // enter admits, queues or refuses a task. It is called with q.mu held, and

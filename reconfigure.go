@@ -9,7 +9,7 @@ import (
 // Reconfigure replaces the queue's options while it serves. Nothing is lost or run
 // twice: batches that wait are taken in parts if they are over the new limits, and
 // a task that has been admitted and is itself over them runs alone. One that waits
-// for room and could no longer fit gets [ErrTaskTooLarge].
+// for room and could no longer fit gets [ErrTaskTooLarge] when its turn comes.
 //
 // The options are taken whole, with the same defaults as at first. The limits,
 // BatchTimeout, Weight, Rounding and a LatencyTarget that is not 0 may differ from the present ones; if another
