@@ -20,9 +20,12 @@ func (l *lane) serve(ctx context.Context, items []*item) {
 		if it.call.lane != l {
 			s.faults.add("%v: got an item of %v", l, it.call.lane)
 		}
+		if it.key() != items[0].key() {
+			s.faults.add("%v: a batch with keys %q and %q", l, items[0].key(), it.key())
+		}
 	}
 	switch {
-	case size < 1 || size > l.opts.MaxBatchSize:
+	case size < 1 || size > l.opts.MaxBatchSize+maxGrowth:
 		s.faults.add("%v: a batch of size %d", l, size)
 	case l.opts.MaxInFlight > 0 && running > int64(l.opts.MaxInFlight):
 		s.faults.add("%v: %d batches at once", l, running)
@@ -78,6 +81,12 @@ func (l *lane) split(task *item, sizes []int) ([]*item, error) {
 
 // fail is a Handler.Fail.
 func (l *lane) fail(task *item, err error) {
+	if o, _ := classify(task, err); task.call.mayDrop(o) {
+		task.arrive(&l.soak.faults)
+		l.soak.served.taskUnits.Add(int64(task.size))
+		l.soak.served.dropped[o].Add(1)
+		return
+	}
 	l.soak.served.fails.Add(1)
 	if !task.got(err) {
 		l.soak.faults.add("%v: Fail got %v for a task that had %v", l, err, task.err)

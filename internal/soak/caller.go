@@ -36,6 +36,13 @@ func (c *caller) call(r *record) {
 	wait := l.waits && c.oneIn(4)
 	ctx, release := c.newContext()
 	defer release()
+	if l.keyed {
+		r.key = oneOf(c.rand, "a", "a", "b", "c")
+	}
+	if c.oneIn(16) {
+		r.priority = oneOf(c.rand, -highest, highest)
+		ctx = batching.WithPriority(ctx, r.priority)
+	}
 	switch {
 	case l.queue != nil:
 		c.schedule(ctx, r, wait)
@@ -71,9 +78,9 @@ func (c *caller) newItem(r *record, index int, mayBeBad bool) *item {
 	l := r.lane
 	it := &item{call: r, size: 1, unit: index, units: 1}
 	if l.front != plainBatcher {
-		it.size += c.rand.IntN(oneOf(c.rand, 1, 2, l.maxTaskSize()))
+		it.size += c.rand.IntN(oneOf(c.rand, 1, 2, l.opts.MaxTaskSize))
 		if mayBeBad && c.oneIn(200) {
-			it.size = oneOf(c.rand, -1, unmeasurable, l.maxTaskSize()+1)
+			it.size = oneOf(c.rand, -1, unmeasurable, l.opts.MaxTaskSize+1)
 			return it
 		}
 	}
@@ -98,9 +105,12 @@ func (c *caller) schedule(ctx context.Context, r *record, wait bool) {
 	l := r.lane
 	task := c.newItem(r, 0, true)
 	var err error
-	if wait {
+	switch {
+	case wait:
 		err = l.queue.ScheduleWait(ctx, task)
-	} else {
+	case r.priority != 0:
+		err = l.queue.TrySchedule(ctx, task)
+	default:
 		err = l.queue.Schedule(task)
 	}
 	switch {
@@ -160,8 +170,14 @@ func (c *caller) doMany(ctx context.Context, r *record, wait bool) {
 	}
 }
 
-// answered checks that an item has the outcome that its callback gave it.
+// answered checks that an item has the outcome that its callback gave it, or
+// was dropped before that.
 func (c *caller) answered(in, out *item, err error) {
+	if o, _ := classify(in, err); in.call.mayDrop(o) {
+		in.arrive(&c.soak.faults)
+		c.seen.items[o]++
+		return
+	}
 	if !in.got(err) || err == nil && out != in {
 		c.soak.faults.add("%v: got %p, %v instead of %p, %v", in.call.lane, out, err, in, in.err)
 	}
@@ -180,13 +196,15 @@ func (c *caller) ended(ctx context.Context, first *item, n int, wait bool, err e
 	case full:
 		justified = !wait
 	case tooLarge:
-		justified = first.size > l.maxTaskSize() || n > 1 && !wait
+		justified = first.size > l.opts.MaxTaskSize || n > 1 && !wait
 	case invalid:
 		justified = justified && first.size < 0
 	case closed:
 		justified = l.closing.Load()
 	case aborted:
 		justified = l.limited.Load() && l.batcher != nil
+	case evicted, tooLate:
+		justified = first.call.mayDrop(o)
 	case cancelled:
 		justified = errors.Is(err, ctx.Err())
 	}
@@ -219,6 +237,8 @@ var endings = []ending{
 	{batching.ErrAborted, aborted},
 	{batching.ErrTaskTooLarge, tooLarge},
 	{batching.ErrInvalidSize, invalid},
+	{batching.ErrEvicted, evicted},
+	{batching.ErrTooLate, tooLate},
 }
 
 // classify returns the outcome, if err is one that ends the item's whole call.

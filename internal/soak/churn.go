@@ -89,6 +89,14 @@ func (c *churner) String() string {
 		c.opened, c.aborted.Load(), c.restarts)
 }
 
+// retune reconfigures lanes until ctx ends.
+func (s *soak) retune(ctx context.Context) {
+	r := s.newRand(numCallers + 1)
+	for pause(ctx, 5*time.Millisecond) {
+		s.lanes[r.IntN(numLanes)].Load().reconfigure(r)
+	}
+}
+
 // pause sleeps for d, and reports whether it got to the end before ctx.
 func pause(ctx context.Context, d time.Duration) bool {
 	select {

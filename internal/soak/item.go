@@ -4,13 +4,17 @@ import (
 	"errors"
 	"runtime"
 	"sync/atomic"
+
+	"github.com/batching/batching"
 )
 
 // A record follows one call. Only its items point to it, so that keeping account
 // takes no memory once the call has left the pool.
 type record struct {
-	lane   *lane
-	demand int // its summed sizes, or 0 if not even an idle queue would have taken it
+	lane     *lane
+	key      string // of all its items
+	priority batching.Priority
+	demand   int // its summed sizes, or 0 if not even an idle queue would have taken it
 
 	// marks has a bit for each unit of the call that has reached a callback, and
 	// refusedMark. Whoever sets a bit sees the others, so it does not matter which
@@ -19,6 +23,9 @@ type record struct {
 }
 
 const refusedMark = 1 << 63
+
+// Priorities go from -highest to highest.
+const highest batching.Priority = 1
 
 // An item is a task, a piece of one, or a batcher's input. It is also the result
 // for that input, so that a result that goes astray shows.
@@ -46,7 +53,9 @@ func (it *item) Size() int {
 	return it.size
 }
 
-// arrive records that the item has reached its one callback.
+func (it *item) key() string { return it.call.key }
+
+// arrive records that the item has reached its one callback, or been dropped.
 func (it *item) arrive(f *faults) {
 	bits := uint64(1<<it.units-1) << it.unit
 	switch before := it.call.marks.Or(bits); {
@@ -62,6 +71,11 @@ func (r *record) refuse(f *faults, err error) {
 	if r.marks.Or(refusedMark) != 0 {
 		f.add("%v: a call that ran was refused with %v", r.lane, err)
 	}
+}
+
+// mayDrop reports whether a call's work can have the outcome in place of running.
+func (r *record) mayDrop(o outcome) bool {
+	return o == evicted && r.priority < highest || o == tooLate && r.lane.opts.LatencyTarget > 0
 }
 
 // A fate is how a callback ends.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
@@ -29,11 +30,14 @@ func (f front) String() string {
 // maxUnits bounds a task's size and a call's items, to fit in record.marks.
 const maxUnits = 40
 
+var timeouts = []time.Duration{0, 100 * time.Microsecond, 2 * time.Millisecond, 50 * time.Millisecond}
+
 // A lane is one queue or batcher, for as long as it lives.
 type lane struct {
 	soak  *soak
 	front front
-	opts  batching.QueueOptions
+	opts  batching.QueueOptions // as at first
+	keyed bool
 
 	// Nobody overtakes those who wait for room, so under overload only a lane where
 	// nobody waits admits the calls that do not.
@@ -45,6 +49,7 @@ type lane struct {
 		Close() error
 		Shutdown(context.Context) error
 		Stats() batching.Stats
+		Reconfigure(batching.QueueOptions) error
 	}
 
 	inFlight atomic.Int64
@@ -55,41 +60,76 @@ type lane struct {
 
 // openLane adds a queue with random options for the given slot.
 func (s *soak) openLane(slot int, r *rand.Rand) (*lane, error) {
-	l := &lane{soak: s, front: front(slot) % numFronts, waits: slot >= int(numFronts)}
+	l := &lane{soak: s, front: front(slot) % numFronts, waits: slot >= int(numFronts), keyed: r.IntN(2) == 0}
 	l.opts = batching.QueueOptions{
 		MaxBatchSize:       2 + r.IntN(9),
-		BatchTimeout:       oneOf(r, 0, 100*time.Microsecond, 2*time.Millisecond, 50*time.Millisecond),
+		BatchTimeout:       oneOf(r, timeouts...),
 		MaxEnqueuedBatches: 1 + r.IntN(3),
 		MaxInFlight:        r.IntN(3),
 		Weight:             1 + r.IntN(4),
 		Needs:              map[string]int64{memory: r.Int64N(deviceMemory + 1)},
+		SeparatePriorities: r.IntN(3) == 0,
 	}
-	var err error
-	switch l.front {
-	case plainBatcher:
-		l.batcher, err = batching.NewBatcher(s.pool, l.opts, l.answer)
-		l.control = l.batcher
-	case sizedBatcher:
-		l.batcher, err = batching.NewBatcher(s.pool, l.opts, l.answer, batching.WithSize((*item).Size))
-		l.control = l.batcher
-	default:
-		h := batching.Handler[*item]{Process: l.process, Fail: l.fail, LazySplit: l.front == lazyQueue}
-		if l.front != unsplitQueue {
-			h.Split = l.split
-		}
-		l.queue, err = batching.NewQueue(s.pool, l.opts, h)
-		l.control = l.queue
+	if slot == pacedSlot {
+		l.front, l.waits = front(r.IntN(int(numFronts))), r.IntN(2) == 0
+		l.opts.BatchTimeout, l.opts.LatencyTarget = 0, 100*time.Millisecond
 	}
-	return l, err
+	l.opts.MaxTaskSize = l.opts.MaxBatchSize
+	if l.front == eagerQueue || l.front == lazyQueue {
+		l.opts.MaxTaskSize *= l.opts.MaxEnqueuedBatches
+	}
+	if l.front == plainBatcher || l.front == sizedBatcher {
+		return l, l.openBatcher()
+	}
+	return l, l.openQueue()
+}
+
+func (l *lane) openBatcher() (err error) {
+	var options []batching.BatcherOption[*item]
+	if l.front == sizedBatcher {
+		options = append(options, batching.WithSize((*item).Size))
+	}
+	if l.keyed {
+		options = append(options, batching.WithKey((*item).key))
+	}
+	l.batcher, err = batching.NewBatcher(l.soak.pool, l.opts, l.answer, options...)
+	l.control = l.batcher
+	return err
+}
+
+func (l *lane) openQueue() (err error) {
+	h := batching.Handler[*item]{Process: l.process, Fail: l.fail, LazySplit: l.front == lazyQueue}
+	if l.front != unsplitQueue {
+		h.Split = l.split
+	}
+	if l.keyed {
+		h.Key = (*item).key
+	}
+	l.queue, err = batching.NewQueue(l.soak.pool, l.opts, h)
+	l.control = l.queue
+	return err
 }
 
 func (l *lane) String() string { return fmt.Sprintf("%v %+v", l.front, l.opts) }
 
-func (l *lane) maxTaskSize() int {
-	if l.queue != nil {
-		return l.queue.MaxTaskSize()
+// maxGrowth bounds what reconfigure adds to a limit.
+const maxGrowth = 3
+
+// reconfigure moves the limits up and down, but never below the first ones, so that
+// a task is too large either always or never.
+func (l *lane) reconfigure(r *rand.Rand) {
+	opts := l.opts
+	opts.MaxBatchSize += r.IntN(maxGrowth + 1)
+	opts.MaxEnqueuedBatches += r.IntN(maxGrowth + 1)
+	opts.Weight = 1 + r.IntN(4)
+	if opts.LatencyTarget > 0 {
+		opts.LatencyTarget *= time.Duration(1 + r.IntN(maxGrowth))
+	} else {
+		opts.BatchTimeout = oneOf(r, timeouts...)
 	}
-	return l.opts.MaxBatchSize
+	if err := l.control.Reconfigure(opts); err != nil && (!errors.Is(err, batching.ErrClosed) || !l.closing.Load()) {
+		l.soak.faults.add("%v: Reconfigure returned %v", l, err)
+	}
 }
 
 // shutdown gives the lane a while to drain, and reports whether it did.

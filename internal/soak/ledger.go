@@ -22,11 +22,13 @@ const (
 	closed
 	tooLarge
 	invalid
+	evicted
+	tooLate
 	numOutcomes
 )
 
 var outcomeNames = [numOutcomes]string{
-	"scheduled", "answered", "failed", "cancelled", "aborted", "full", "closed", "too large", "invalid",
+	"scheduled", "answered", "failed", "cancelled", "aborted", "full", "closed", "too large", "invalid", "evicted", "too late",
 }
 
 // A ledger is the callers' account.
@@ -68,12 +70,15 @@ func (l *ledger) String() string {
 type served struct {
 	batches, splits byFate
 	items, size     atomic.Int64
-	taskUnits       atomic.Int64 // size units that reached Process, or whose lazy split failed
-	failsDue, fails atomic.Int64 // calls of Fail
+	taskUnits       atomic.Int64 // size units that reached Process, or went to Fail instead
+	failsDue, fails atomic.Int64 // calls of Fail, but for those below
+
+	dropped [numOutcomes]atomic.Int64 // calls of Fail for work that was evicted or too late
 }
 
 func (s *served) String() string {
-	return fmt.Sprintf("batches: %v; splits: %v; %d calls of Fail", &s.batches, &s.splits, s.fails.Load())
+	return fmt.Sprintf("batches: %v; splits: %v; %d calls of Fail, and %d for dropped work", &s.batches, &s.splits,
+		s.fails.Load(), s.dropped[evicted].Load()+s.dropped[tooLate].Load())
 }
 
 type byFate [numFates]atomic.Int64
@@ -116,16 +121,22 @@ func reconcile(seen *ledger, did *served, st batching.Stats) error {
 	equal("Stats.Enqueued + Waiting + Running", int64(st.Enqueued+st.Waiting+st.Running), 0)
 
 	equal("Stats.Accepted + Refused", st.Accepted+st.Refused.Total(),
-		seen.sum(scheduled, answered, failed, cancelled, aborted, full, closed, tooLarge, invalid))
+		seen.sum(scheduled, answered, failed, cancelled, aborted, full, closed, tooLarge, invalid, evicted, tooLate))
 	equal("Stats.Refused.Full", st.Refused.Full, seen.items[full])
 	equal("Stats.Refused.TooLarge", st.Refused.TooLarge, seen.items[tooLarge])
 	equal("Stats.Refused.Invalid", st.Refused.Invalid, seen.items[invalid])
 	equal("Stats.Refused.Nested", st.Refused.Nested, 0)
 	within("Stats.Refused.Closed", st.Refused.Closed, seen.items[closed], seen.unsure[aborted])
 
+	// Nobody hears of a dropped item whose call ends as a whole, nor of a dropped piece
+	// whose lazy split fails.
+	unheard := seen.unsure[cancelled] + seen.unsure[aborted] + (did.splits.total()-did.splits[succeeds].Load())*maxUnits
+	within("Stats.Evicted", st.Evicted, seen.items[evicted]+did.dropped[evicted].Load(), unheard)
+	within("Stats.Expired + Refused.TooLate", st.Expired+st.Refused.TooLate, seen.items[tooLate]+did.dropped[tooLate].Load(), unheard)
+
 	// The unsure items that Stats does not count as cancelled or aborted were
-	// answered before their call ended, and so are among those that ran.
-	unseen := did.items.Load() - seen.sum(answered, failed)
+	// answered before their call ended, and so are among those that ran or were dropped.
+	unseen := did.items.Load() + st.Evicted + st.Expired - seen.sum(answered, failed)
 	unsure := min(seen.unsure[cancelled], unseen)
 	within("Stats.Cancelled + Refused.Cancelled", st.Cancelled+st.Refused.Cancelled, seen.items[cancelled]-unsure, unsure)
 	within("Stats.Failed + Refused.Closed", st.Failed+st.Refused.Closed,

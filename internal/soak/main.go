@@ -3,10 +3,11 @@
 //
 //	go run -race ./internal/soak
 //
-// Hundreds of callers use every method of every kind of queue, with deadlines and
-// cancellations. The callbacks fail, panic and call runtime.Goexit, and the
-// queues are closed, shut down and replaced all the while. The command stops by
-// itself, and its exit status is 1 if a promise was broken.
+// Hundreds of callers use every method of every kind of queue, with keys,
+// priorities, deadlines and cancellations. The callbacks fail, panic and call
+// runtime.Goexit, and the queues are reconfigured, closed, shut down and replaced
+// all the while. The command stops by itself, and its exit status is 1 if a promise
+// was broken.
 //
 // The seed fixes each goroutine's choices, but not how they interleave.
 package main
@@ -33,8 +34,7 @@ func main() {
 		os.Exit(2)
 	}
 
-	watchdog := time.AfterFunc(cfg.limit, func() {
-		time.Sleep(grace)
+	watchdog := time.AfterFunc(max(cfg.limit, cfg.limit+grace), func() { // the sum may overflow
 		fmt.Fprintf(os.Stderr, "soak: still running %v after the time limit\n", grace)
 		_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 1)
 		os.Exit(1)

@@ -18,7 +18,8 @@ import (
 const (
 	numWorkers = 4
 	numCallers = 512
-	numLanes   = 2 * int(numFronts)
+	numLanes   = pacedSlot + 1
+	pacedSlot  = 2 * int(numFronts) // has a LatencyTarget, and any front
 )
 
 type config struct {
@@ -60,6 +61,7 @@ func run(cfg config, w io.Writer) error {
 	ctx, stop := context.WithCancel(context.Background())
 	var helpers sync.WaitGroup
 	helpers.Go(func() { churn.run(ctx) })
+	helpers.Go(func() { s.retune(ctx) })
 	helpers.Go(func() { s.repair(ctx) })
 	helpers.Go(func() { s.load.regulate(ctx) })
 	helpers.Go(func() { leaks.sampleHeap(ctx, s.progress) })
