@@ -41,11 +41,12 @@ func (q *Queue[E]) pace(v Verdict, it Item, size int, now Time) Verdict {
 	if x := q.index; x != nil && len(x.evictable) > 0 && x.evictable[0].key.major < int64(it.Priority) {
 		ahead = 0 // it passes some of those, and who can tell how many
 	}
+	piece := float64(min(it.Size, q.opts.MaxBatchSize)) // the pieces of a task can run side by side
 	switch {
 	case p.idle(): // a queue can always try one
 		p.decay(now, float64(q.opts.LatencyTarget))
 	case p.canStart():
-	case q.predict(p.fastest, float64(it.Size))+p.drain(ahead) > float64(q.deadlineOf(it, now)-now):
+	case q.predict(p.fastest, piece)+p.drain(ahead) > float64(q.deadlineOf(it, now)-now):
 		v = TooLate
 	case p.thin > 0 && it.Priority == p.lowest:
 		// Arrivals are thinned evenly. A cap on the length of the queue would admit
@@ -86,6 +87,15 @@ func (b *forming[E]) earliest() Time {
 	return first
 }
 
+// latest returns the last deadline in a batch of a paced queue.
+func (b *forming[E]) latest() Time {
+	last := b.marks[b.last()].deadline
+	for i := 0; b.jumbled && i < len(b.marks); i++ {
+		last = max(last, b.marks[i].deadline)
+	}
+	return last
+}
+
 // heldUntil returns when a paced group's batch of the size and first deadline is ready.
 func (q *Queue[E]) heldUntil(size int, deadline Time) Time {
 	p := q.pacer
@@ -100,12 +110,15 @@ func (q *Queue[E]) heldUntil(size int, deadline Time) Time {
 func (q *Queue[E]) urge(seat *Seat, now Time) (due, lookAt Time) {
 	p := q.pacer
 	if now >= p.expireAt {
-		if p.expireAt = Never; !p.canStart() {
-			for _, l := range q.lanes() {
+		p.expireAt = Never
+		busy := !p.canStart()
+		for _, l := range q.lanes() {
+			// A worker that is free will shed the first group, but may never reach the rest.
+			if busy || l.group != q.peekLane().group && l.batches.front.val.earliest() < now {
 				q.shed(l, p.fastest, false, now)
 			}
-			q.Admit(now)
 		}
+		q.Admit(now)
 	}
 	q.plan(seat, now)
 	if q.batches == 0 {
@@ -115,13 +128,15 @@ func (q *Queue[E]) urge(seat *Seat, now Time) (due, lookAt Time) {
 
 	// The latest start is the last moment at which the oldest task can lead a batch
 	// of the smallest size worth running.
-	latest := q.peekLane().batches.front.val.earliest() - Time(min(q.predict(p.fastest, p.floor), 1<<61))
-	if p.expireAt == Never {
-		p.expireAt = min(now.Add(max(q.opts.LatencyTarget/ticks, time.Microsecond)), distant)
-		if q.index == nil {
-			p.expireAt = max(p.expireAt, latest)
-		}
+	first := q.peekLane().batches.front.val.earliest()
+	latest := first - Time(min(q.predict(p.fastest, p.floor), 1<<61))
+
+	// A task that is overdue and still here cannot be shed, and is looked at ever less.
+	next := min(now.Add(max(q.opts.LatencyTarget/ticks, now.Sub(first)/4, time.Microsecond)), distant)
+	if q.index == nil {
+		next = max(next, latest)
 	}
+	p.expireAt = min(p.expireAt, next)
 	return latest + Time(max(min(p.debt, 1<<61), -(1<<61))), p.expireAt
 }
 
@@ -133,11 +148,11 @@ func (q *Queue[E]) urge(seat *Seat, now Time) (due, lookAt Time) {
 func (q *Queue[E]) shed(l *lane[E], c *curve, keepOne bool, now Time) {
 	p, target := q.pacer, q.opts.LatencyTarget
 	keepOne = keepOne || p.running == 0 && q.predict(p.fastest, 1) > float64(target) && p.waiting == l.size
-	last := &l.batches.back.val
-	slack := float64(last.marks[last.last()].deadline - now)
+	slack := float64(l.batches.back.val.latest() - now)
 	floor := min(p.floor, floorPart*c.fit(slack, 0)) // refusing buys no more than the newest allows
 	before := l.size
 
+	q.shedHasty(l.batches.front, c, now)
 	for n := l.batches.front; n != nil && n.val.held == 0 && q.canReject(); n = l.batches.front {
 		b := &n.val
 		if b.marks[0].size == 0 {
@@ -150,7 +165,7 @@ func (q *Queue[E]) shed(l *lane[E], c *curve, keepOne bool, now Time) {
 		}
 		lost := m.size // how much of the entry
 		if q.predict(c, max(float64(unit), min(float64(l.size), floor))) <= float64(m.deadline-now) {
-			excess := p.drain(l.size-unit) - max(slack, 0)
+			excess := p.drain(l.size-unit) - max(slack, float64(m.deadline-now))
 			if excess <= 0 {
 				break
 			}
@@ -160,8 +175,8 @@ func (q *Queue[E]) shed(l *lane[E], c *curve, keepOne bool, now Time) {
 		} else if q.shape == Runs { // the rest may yet make a smaller batch
 			lost = min(lost, max(l.size-int(c.fit(float64(m.deadline-now), 0)), 1))
 		}
-		if keepOne {
-			if lost = min(lost, l.size-unit); lost < unit {
+		if keepOne && lost == l.size {
+			if lost -= unit; lost == 0 {
 				break
 			}
 		}
@@ -169,6 +184,32 @@ func (q *Queue[E]) shed(l *lane[E], c *curve, keepOne bool, now Time) {
 	}
 
 	p.refused += float64(before - l.size)
+}
+
+// shedHasty refuses the tasks behind the first whose own deadlines, sooner than the
+// target, can no longer be met. Each would cut a batch short.
+func (q *Queue[E]) shedHasty(n *node[forming[E]], c *curve, now Time) {
+	b := &n.val
+	if !b.jumbled || b.held > 0 {
+		return
+	}
+	var lost []uint64
+	ahead := always // the latest deadline so far
+	for _, m := range b.marks {
+		switch {
+		case m.size == 0:
+		case m.deadline >= ahead:
+			ahead = m.deadline
+		case q.predict(c, float64(m.size/q.tasksIn(m.size))) > float64(m.deadline-now):
+			lost = append(lost, m.id)
+		}
+	}
+	for _, id := range lost {
+		if i, ok := b.find(id); ok && q.canReject() {
+			q.rejects(Expired).append(b.entries[i], b.marks[i], q.tasksIn(b.marks[i].size))
+			q.remove(n, i)
+		}
+	}
 }
 
 // rejectFirst rejects the first entry of a batch, or so much of it, as too late.
@@ -246,5 +287,7 @@ func (q *Queue[E]) started(all load, o Offer) {
 	p.running++
 	p.served += float64(all.size)
 	p.used += q.curveOf(o.device).mean(q.weight(all))
-	p.expireAt = Never
+	if q.index == nil { // with more lanes, the others have not been shed
+		p.expireAt = Never
+	}
 }
