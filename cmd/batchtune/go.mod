@@ -4,6 +4,7 @@ go 1.25.0
 
 require (
 	github.com/batching/batching v0.1.0
+	github.com/stretchr/testify v1.12.1
 	go.yaml.in/yaml/v3 v3.0.5
 	golang.org/x/sync v0.22.0
 	golang.org/x/text v0.41.0

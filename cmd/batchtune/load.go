@@ -22,6 +22,11 @@ func (c *command) load(stdin io.Reader, p *progress) (w workload.Workload, notes
 	}
 	if c.trace != "" {
 		source.Trace, err = readFile(c.trace, stdin, func(r io.Reader) (*trace.Trace, error) {
+			if file, ok := r.(io.ReaderAt); ok {
+				if err := trace.CheckLength(file); err != nil {
+					return nil, err
+				}
+			}
 			return trace.Read(&progressReader{Reader: r, progress: p}, c.format)
 		})
 		if err != nil {

@@ -66,7 +66,7 @@ func findings(s *study.Study) []string {
 	case s.Verdict() == study.Met:
 		return []string{tried + "none reaches it with fewer workers."}
 	case search.Needed > 0:
-		return []string{fmt.Sprintf("It takes %s: run again with -workers %d.", count(search.Needed, "worker"), search.Needed)}
+		return []string{fmt.Sprintf("That takes %s: run again with -workers %d.", count(search.Needed, "worker"), search.Needed)}
 	default:
 		return []string{tried + "none reaches it with more workers either."}
 	}

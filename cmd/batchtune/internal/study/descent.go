@@ -23,9 +23,8 @@ type descent struct {
 }
 
 const (
-	sharedRounds = 3
+	sharedRounds = 6
 	singleRounds = 4
-	allModels    = -1
 )
 
 func (t *tuner) newDescent(workers int, loads ...workload.Workload) (*descent, error) {
@@ -52,11 +51,21 @@ func (d *descent) run(done func() bool) error {
 func (d *descent) rounds(n int, model func() int, done func() bool) error {
 	for range n {
 		before, m := d.best, model()
-		for k := range numKnobs + 1 {
+		for _, moves := range []func() []point{
+			func() []point { return d.at.line(sizeKnob, m) },
+			func() []point { return d.at.line(timeoutKnob, m) },
+			func() []point { return d.at.line(depthKnob, m) },
+			d.otherPolicies,
+		} {
 			if done() {
 				return nil
 			}
-			if err := d.moveToBest(d.line(k, m)); err != nil {
+			if err := d.moveToBest(moves()); err != nil {
+				return err
+			}
+		}
+		if d.best == before && d.best.missed > 0 && m == allModels {
+			if err := d.moveToBest(d.sideways()); err != nil {
 				return err
 			}
 		}
@@ -67,23 +76,20 @@ func (d *descent) rounds(n int, model func() int, done func() bool) error {
 	return nil
 }
 
-// line returns the points that differ from the present one in a knob of a model or,
-// for numKnobs, in the policy.
-func (d *descent) line(k knob, model int) (points []point) {
-	if k == numKnobs {
-		for _, policy := range d.space.policies() {
-			points = append(points, point{policy, d.at.dials})
-		}
-		return points
+// sideways returns the points with the next size up or down, and any depth or any
+// timeout. It is for where no knob helps alone: another size may pay only with a
+// shorter queue.
+func (d *descent) sideways() (points []point) {
+	for _, by := range []int{-1, 1} {
+		p := d.at.turned(allModels, func(to *dial) { to[sizeKnob] = min(max(to[sizeKnob]+by, 0), steps[sizeKnob]-1) })
+		points = slices.Concat(points, p.line(depthKnob, allModels), p.line(timeoutKnob, allModels))
 	}
-	for step := range steps[k] {
-		dials := slices.Clone(d.at.dials)
-		for i := range dials {
-			if model == allModels || model == i {
-				dials[i][k] = step
-			}
-		}
-		points = append(points, point{d.at.policy, dials})
+	return points
+}
+
+func (d *descent) otherPolicies() (points []point) {
+	for _, policy := range d.space.policies() {
+		points = append(points, point{policy, d.at.dials})
 	}
 	return points
 }

@@ -52,6 +52,28 @@ type point struct {
 	dials  []dial // like the workload
 }
 
+// allModels stands for the index of a model.
+const allModels = -1
+
+// turned returns a copy of p in which turn has changed the dial of a model.
+func (p point) turned(model int, turn func(*dial)) point {
+	p.dials = slices.Clone(p.dials)
+	for i := range p.dials {
+		if model == allModels || model == i {
+			turn(&p.dials[i])
+		}
+	}
+	return p
+}
+
+// line returns the points that differ from p in one knob of a model.
+func (p point) line(k knob, model int) (points []point) {
+	for step := range steps[k] {
+		points = append(points, p.turned(model, func(to *dial) { to[k] = step }))
+	}
+	return points
+}
+
 // A space turns points into settings.
 type space struct {
 	models  workload.Workload

@@ -75,6 +75,9 @@ func Tune(w workload.Workload, goal Goal, limit int, progress Progress) (*Study,
 		return nil, err
 	}
 	slices.SortStableFunc(s.Outcomes, s.compare)
+	if s.Verdict() == Met {
+		search.Needed = d.workers // the last descent may find what an earlier one did not
+	}
 	return s, nil
 }
 

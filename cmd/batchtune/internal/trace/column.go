@@ -50,9 +50,11 @@ func (c *column) add(cell string, line int) error {
 		return fmt.Errorf("the %s %s is not %s", c.role, quote(cell), c.want)
 	}
 	c.readings = kept
-
+	if len(kept) == 1 || c.doubt != nil {
+		return nil
+	}
 	a := &kept[0]
-	if b := c.dissenter(len(a.values) - 1); b != nil && c.doubt == nil {
+	if b := c.dissenter(len(a.values) - 1); b != nil {
 		c.doubt = fmt.Errorf("line %d: the %s %s is ambiguous; add %s or %s", line, c.role, quote(cell), a.flag(), b.flag())
 	}
 	return nil

@@ -31,7 +31,7 @@ func openCSV(text *bufio.Reader, head []string, f Format) (table, error) {
 	}
 	rows := &csvRows{layout: l, at: at, line: l.skip, limit: io.LimitedReader{R: text}}
 	rows.reader = newCSVReader(&rows.limit, l.separator)
-	return table{columns, l.separator == ';', rows.next}, nil
+	return table{columns, l.separator == ';' && len(l.header) > 1, rows.next}, nil
 }
 
 // findLayout looks for the first line that names a column of times and has a time

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
-	"unicode"
 )
 
-// None, as the name of a column, says that there is none.
+// None stands for the name of a column where there is to be no such column.
 const None = "none"
 
 // Columns holds names as the header has them, or "" where there is no such column.
@@ -19,24 +17,15 @@ type Columns struct {
 }
 
 // The folded names that make a column's meaning plain. A name such as "tokens" or
-// "bytes" is not taken for a size: only the user knows what the costs count.
+// "bytes" is not taken for a size: only the user knows what the costs count. A bare
+// "s" is not taken for a unit, as it may be a plural.
 var (
-	timeNames = regexp.MustCompile(`^(?:t|ts|at|date|datetime|epoch|unix|offset|start|started|created|received|arrived|arrival|` +
+	timeNames = regexp.MustCompile(`^(?:t|at|date|datetime|epoch|unix|offset|start|started|created|received|arrived|arrival|` +
 		`(?:start|request|arrival|event|unix|epoch)?(?:time|timestamp)|(?:started|created|received|arrived|requested)at)` +
-		`(?:utc|in)?(?:(s|secs?|seconds)|(ms|millis|milliseconds)|(us|µs|micros|microseconds)|(ns|nanos|nanoseconds))?$`)
+		`(?:utc|in)?(?:s|(secs?|seconds)|(ms|millis|milliseconds)|(us|µs|micros|microseconds)|(ns|nanos|nanoseconds))?$`)
 	sizeNames  = regexp.MustCompile(`^(?:request|task|item)?size$`)
 	modelNames = regexp.MustCompile(`^(?:model|queue)(?:name|id)?$`)
 )
-
-// Fold drops all of a name that varies with habit: case, spaces and punctuation.
-func Fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, name)
-}
 
 // unitInName returns the unit of a column such as "time_ms", if it has one.
 func unitInName(name string) Unit {
@@ -158,17 +147,4 @@ func noTimeColumn(header []string, given string) error {
 
 func noColumn(header []string, given, role string) error {
 	return fmt.Errorf("-%s-column is %s, which is none of %s", role, quote(given), List(header))
-}
-
-// List quotes the first few names, for a message.
-func List(names []string) string {
-	const most = 8
-	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, quote(name))
-	}
-	if len(names) > most {
-		quoted = append(quoted, fmt.Sprintf("%d more", len(names)-most))
-	}
-	return strings.Join(quoted, ", ")
 }

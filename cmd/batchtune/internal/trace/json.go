@@ -14,6 +14,7 @@ import (
 
 // jsonRows reads one object a line. The keys of the first are the header.
 type jsonRows struct {
+	format Format
 	lines  *bufio.Scanner
 	line   int
 	object map[string]json.RawMessage
@@ -24,7 +25,7 @@ type jsonRows struct {
 }
 
 func openJSON(text io.Reader, f Format) (table, error) {
-	j := &jsonRows{lines: bufio.NewScanner(text), object: map[string]json.RawMessage{}}
+	j := &jsonRows{format: f, lines: bufio.NewScanner(text), object: map[string]json.RawMessage{}}
 	j.lines.Buffer(nil, MaxRowBytes+1)
 	if err := j.scan(); err != nil {
 		return table{}, err
@@ -72,10 +73,31 @@ func (j *jsonRows) next() (row, error) {
 		}
 	}
 	j.unread = false
+	if err := j.checkKeys(); err != nil {
+		return row{}, fmt.Errorf("line %d: %w", j.line, err)
+	}
 	for _, i := range j.at.used() {
 		j.cells[i] = jsonText(j.object[j.header[i]])
 	}
 	return j.at.pick(j.cells, j.line), nil
+}
+
+// checkKeys refuses a size or a model that would be lost because the first object has none.
+func (j *jsonRows) checkKeys() error {
+	var lost []string
+	for key := range j.object {
+		if _, known := slices.BinarySearch(j.header, key); known {
+			continue
+		}
+		if j.at.size == absent && j.format.Size == "" && sizeNames.MatchString(Fold(key)) ||
+			j.at.model == absent && j.format.Model == "" && modelNames.MatchString(Fold(key)) {
+			lost = append(lost, key)
+		}
+	}
+	if lost != nil {
+		return fmt.Errorf("the first object lacks the key %s, which this one has", quote(slices.Min(lost)))
+	}
+	return nil
 }
 
 // jsonText returns a value as it would stand in a cell. Numbers keep all their digits.

@@ -38,6 +38,9 @@ var grouped = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}(?:[.,'’\p{Zs}]\d{3})+$`)
 
 // plain rewrites a number with no more than a sign, digits and a decimal point.
 func (n notation) plain(cell string) (string, bool) {
+	if isDigits(cell) {
+		return cell, cell != ""
+	}
 	mark := "."
 	if n.decimal == Comma {
 		if mark = ","; !n.pointsGroup && strings.Contains(cell, ".") {

@@ -60,7 +60,7 @@ func (c *counts) parse(cell string) (int64, bool) {
 	}
 	if c.stated == "" {
 		epoch := epochUnit(number)
-		if c.begun && cmp.Or(epoch, Seconds) != c.unit() {
+		if c.begun && epoch != c.epoch {
 			return 0, false
 		}
 		c.epoch, c.begun = epoch, true
@@ -100,6 +100,6 @@ func (durations) describe() string { return "durations" }
 func (durations) flag() string     { return "" } // it has no rival
 
 func (durations) parse(cell string) (int64, bool) {
-	d, err := time.ParseDuration(cell)
+	d, err := time.ParseDuration(strings.ReplaceAll(cell, " ", ""))
 	return int64(d), err == nil
 }

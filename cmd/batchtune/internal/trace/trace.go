@@ -3,13 +3,13 @@
 package trace
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // The limits of a trace.
@@ -20,6 +20,8 @@ const (
 	MaxNameBytes = 256
 	MaxSize      = 1_000_000_000
 )
+
+var errTooLong = fmt.Errorf("a trace may have at most %d rows; keep its busiest part", MaxRows)
 
 // A Format settles what a file leaves open. The zero value leaves all to the file.
 type Format struct {
@@ -59,6 +61,21 @@ type table struct {
 	next        func() (row, error) // skips empty rows; io.EOF after the last
 }
 
+// CheckLength refuses a file with too many lines, in far less time than [Read]
+// takes to come to the limit. It leaves all else to Read, such as a pipe.
+func CheckLength(file io.ReaderAt) error {
+	buffer := make([]byte, 1<<20)
+	for lines, at := 0, int64(0); ; at += int64(len(buffer)) {
+		n, err := file.ReadAt(buffer, at)
+		if lines += bytes.Count(buffer[:n], []byte{'\n'}); lines > MaxRows+headLines {
+			return errTooLong
+		}
+		if err != nil {
+			return nil
+		}
+	}
+}
+
 // Read reads a trace. An error that is due to one row names its line.
 func Read(r io.Reader, f Format) (*Trace, error) { return read(r, f, MaxRows) }
 
@@ -83,7 +100,7 @@ func read(r io.Reader, f Format, maxRows int) (*Trace, error) {
 		case err != nil:
 			return nil, err
 		case n == maxRows:
-			return nil, fmt.Errorf("line %d: a trace may have at most %d rows; keep its busiest part", row.line, maxRows)
+			return nil, fmt.Errorf("line %d: %w", row.line, errTooLong)
 		}
 		if err := b.add(row); err != nil {
 			return nil, fmt.Errorf("line %d: %w", row.line, err)
@@ -110,20 +127,29 @@ func (b *builder) add(r row) error {
 	if b.Columns.Model == "" {
 		return nil
 	}
-	i, known := b.index[r.model]
-	if !known {
-		if err := CheckName(r.model); err != nil {
-			return err
-		}
-		if len(b.Names) == MaxModels {
-			return fmt.Errorf("a trace may name at most %d models; -model-column %s takes them as one", MaxModels, None)
-		}
-		name := strings.Clone(r.model) // lets go of the row
-		i = int32(len(b.Names))
-		b.index[name], b.Names = i, append(b.Names, Name{name, r.line})
-	}
+	i, err := b.modelIndex(r)
 	b.Models = append(b.Models, i)
-	return nil
+	return err
+}
+
+func (b *builder) modelIndex(r row) (int32, error) {
+	if i, known := b.index[r.model]; known {
+		return i, nil
+	}
+	name, err := ParseName(r.model)
+	if err != nil {
+		return 0, err
+	}
+	if i, known := b.index[name]; known {
+		return i, nil
+	}
+	if len(b.Names) == MaxModels {
+		return 0, fmt.Errorf("a trace may name at most %d models; -model-column %s takes them as one", MaxModels, None)
+	}
+	name = strings.Clone(name) // lets go of the row
+	i := int32(len(b.Names))
+	b.index[name], b.Names = i, append(b.Names, Name{name, r.line})
+	return i, nil
 }
 
 func (b *builder) finish() (*Trace, error) {
@@ -148,27 +174,4 @@ func (b *builder) finish() (*Trace, error) {
 	}
 	t := b.Trace // lets go of the columns
 	return &t, nil
-}
-
-// CheckName returns an error if name cannot be that of a model.
-func CheckName(name string) error {
-	switch {
-	case name == "":
-		return errors.New("the model has no name")
-	case len(name) > MaxNameBytes:
-		return fmt.Errorf("the model's name %s is longer than %d bytes", quote(name), MaxNameBytes)
-	case strings.ContainsRune(name, utf8.RuneError):
-		return fmt.Errorf("the model's name %s is not UTF-8; save the file as that", quote(name))
-	default:
-		return nil
-	}
-}
-
-// quote makes a piece of a file short and safe enough for a message.
-func quote(s string) string {
-	const most = 80
-	if utf8.RuneCountInString(s) > most {
-		return fmt.Sprintf("%.*q...", most, s)
-	}
-	return fmt.Sprintf("%q", s)
 }

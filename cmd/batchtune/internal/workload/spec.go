@@ -33,9 +33,9 @@ type Spec struct {
 // ModelFlags defines the flags that describe a model and its load.
 func (s *Spec) ModelFlags(fs *flag.FlagSet) {
 	o := &s.Options
-	fs.Func("name", "the `name` of the model's queue", func(name string) error {
-		o.Name = name
-		return trace.CheckName(name)
+	fs.Func("name", "the `name` of the model's queue", func(name string) (err error) {
+		o.Name, err = trace.ParseName(name)
+		return err
 	})
 	flags.Duration(fs, &s.Target, "target", "the `latency` within which a request is on time (required)")
 	flags.Duration(fs, &s.PerItem, "per-item", "the `time` that each item, or unit of size, adds to a batch")
