@@ -61,10 +61,11 @@ func (h Handler[T]) shape() (core.Shape, error) {
 // that, use a [Batcher]. Its methods are safe for concurrent use.
 type Queue[T Task] struct {
 	station
-	tasks   core.Queue[T] // guarded by mu
-	handler Handler[T]
-	keyer   keyer[T]  // of handler.Key
-	waiters sync.Pool // of *waiter[T]
+	tasks      core.Queue[T] // guarded by mu
+	spareSplit *split[T]     // the same
+	handler    Handler[T]
+	keyer      keyer[T]  // of handler.Key
+	waiters    sync.Pool // of *waiter[T]
 }
 
 // NewQueue adds a queue to a pool. It returns [ErrClosed] if the pool is closed,
@@ -167,8 +168,10 @@ func (q *Queue[T]) schedule(task T, r *request) (err error) {
 // enter admits, queues or refuses a task. It is called with q.mu held, and
 // releases it.
 func (q *Queue[T]) enter(task T, it core.Item, r *request) error {
-	if _, ok := join(&q.station, &q.tasks, task, it); ok {
-		return nil
+	if it.Size <= q.tasks.Options().MaxBatchSize {
+		if _, ok := join(&q.station, &q.tasks, task, it); ok {
+			return nil
+		}
 	}
 	now := q.pool.alarm.now()
 	verdict := q.tasks.Judge(it, now)
@@ -179,7 +182,7 @@ func (q *Queue[T]) enter(task T, it core.Item, r *request) error {
 		}
 		q.unlock()
 		if eager != nil {
-			return eager.run()
+			return eager.runEagerly()
 		}
 		return nil
 	}

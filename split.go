@@ -2,35 +2,39 @@ package batching
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/batching/batching/internal/core"
 )
 
-// A split is a task that waits as pieces.
+// A split is a task whose pieces have room in the queue, and may not exist yet.
 //
-// Handler.Split cannot run under a lock, so the queue first reserves the room of
-// the pieces, and workers exchange the placeholders for them later. An eager
-// split is run by the task's owner, and its batches are held back meanwhile. A
-// lazy one is run by the first worker that needs a piece.
+// Handler.Split cannot run under a lock, so the queue first holds placeholders. An
+// eager split is run by the task's owner, who puts the pieces in their place; its
+// batches are held back meanwhile. A lazy one is run by the first worker that needs
+// a piece, and each worker exchanges the placeholders that it has taken.
 type split[T Task] struct {
 	queue *Queue[T]
 	task  T
 	cut   core.Cut
 	room  core.Reservation[T]
 
-	claimed  atomic.Bool    // lazy: a worker has undertaken to run it
-	pending  sync.WaitGroup // lazy: until pieces or err is set
-	pieces   []T
-	few      [3]T // backs pieces
-	err      error
-	fewSizes [3]int
+	pieces []T
+	few    [3]T // backs pieces
+	err    error
+
+	// For a lazy split.
+	claimed atomic.Bool    // a worker has undertaken to run it
+	pending sync.WaitGroup // until pieces or err is set
 }
 
 func (q *Queue[T]) reserveLocked(task T, it core.Item, cut core.Cut, now core.Time) *split[T] {
-	s := &split[T]{queue: q, task: task, cut: cut}
+	s := q.spareSplit
+	if q.spareSplit = nil; s == nil {
+		s = new(split[T])
+	}
+	s.queue, s.task, s.cut = q, task, cut
 	if q.handler.LazySplit {
 		s.pending.Add(1)
 	}
@@ -38,32 +42,57 @@ func (q *Queue[T]) reserveLocked(task T, it core.Item, cut core.Cut, now core.Ti
 	return s
 }
 
-// Piece implements core.Whole.
-func (s *split[T]) Piece(i int) (T, error) {
-	if s.queue.handler.LazySplit {
-		if s.claimed.CompareAndSwap(false, true) {
-			_ = s.run()
+// runEagerly splits the task, and fills or frees its room, however Split ends.
+func (s *split[T]) runEagerly() (err error) {
+	defer func() {
+		q := s.queue
+		q.mu.Lock()
+		defer q.unlock()
+		if err = s.err; err != nil {
+			q.count(refusedInvalid, 1)
+			q.tasks.Undo(s.room, q.pool.alarm.now())
+			return
 		}
-		s.pending.Wait()
+		q.tasks.Publish(s.room, s.pieces)
+		q.accepted++
+		if q.tasks.Waiting() > 0 { // the pieces can now be evicted
+			q.tasks.Admit(q.pool.alarm.now())
+		}
+		*s, q.spareSplit = split[T]{}, s
+	}()
+	guard(&s.err, s.divide)
+	return nil
+}
+
+// Piece implements core.Whole, for a lazy split.
+func (s *split[T]) Piece(i int) (T, error) {
+	if s.claimed.CompareAndSwap(false, true) {
+		s.runLazily()
 	}
-	if s.err != nil {
+	if s.pending.Wait(); s.err != nil {
 		return s.task, s.err
 	}
 	return s.pieces[i], nil
 }
 
-// run splits the task, and keeps or frees its room, however Split ends.
-func (s *split[T]) run() error {
-	defer s.settle()
+// runLazily splits the task, and frees its room if that fails, however Split ends.
+func (s *split[T]) runLazily() {
+	defer func() {
+		if q := s.queue; s.err != nil {
+			q.mu.Lock()
+			q.tasks.Undo(s.room, q.pool.alarm.now())
+			q.unlock()
+		}
+		s.pending.Done()
+	}()
 	guard(&s.err, s.divide)
-	return s.err
 }
 
 // divide calls Split, and checks what it returns.
 func (s *split[T]) divide() error {
-	sizes := slices.Grow(s.fewSizes[:0], s.cut.Len())
-	for i := range s.cut.Len() {
-		sizes = append(sizes, s.cut.Size(i))
+	sizes := make([]int, s.cut.Len())
+	for i := range sizes {
+		sizes[i] = s.cut.Size(i)
 	}
 	pieces, err := s.queue.handler.Split(s.task, sizes)
 	if err != nil {
@@ -80,28 +109,4 @@ func (s *split[T]) divide() error {
 	// Split may use its slice again, as soon as it is next called.
 	s.pieces = append(s.few[:0], pieces...)
 	return nil
-}
-
-func (s *split[T]) settle() {
-	q := s.queue
-	lazy := q.handler.LazySplit
-	if lazy {
-		defer s.pending.Done()
-		if s.err == nil {
-			return
-		}
-	} else if s.err != nil {
-		q.count(refusedInvalid, 1)
-	}
-	q.mu.Lock()
-	defer q.unlock()
-	if s.err != nil {
-		q.tasks.Undo(s.room, q.pool.alarm.now())
-		return
-	}
-	q.tasks.Publish(s.room, s.cut)
-	q.accepted++
-	if q.tasks.Waiting() > 0 { // the pieces can now be evicted
-		q.tasks.Admit(q.pool.alarm.now())
-	}
 }

@@ -51,7 +51,7 @@ func (q *Queue[T]) wait(task T, it core.Item, r *request) error {
 	case w.refusal != nil:
 		return q.refuse(w.refusal, 1)
 	case w.eager != nil:
-		return w.eager.run()
+		return w.eager.runEagerly()
 	default:
 		return nil
 	}

@@ -200,11 +200,19 @@ func (q *Queue[E]) open(l *lane[E], size int, now Time) {
 		q.lastLen = len(last.val.entries)
 	}
 	n := q.spare
-	if n == nil {
-		n = new(node[forming[E]])
-	} else {
+	switch {
+	case n != nil:
 		q.spare, n.next = n.next, nil
 		q.spares--
+	case size > 1 && q.lastLen <= 2: // large tasks make many batches, so an allocation counts
+		withMarks := new(struct {
+			node  node[forming[E]]
+			marks [2]mark[E]
+		})
+		n = &withMarks.node
+		n.val.marks = withMarks.marks[:0]
+	default:
+		n = new(node[forming[E]])
 	}
 	// The batch before is the best guess at how many entries will come. Among many
 	// lanes a wrong guess would be multiplied, so there it is kept small.

@@ -91,10 +91,14 @@ func (x *index[E]) fileVictim(l *lane[E], age uint64) {
 	x.evictable.set(&l.place, k)
 }
 
-// Publish lets the batches of a held reservation go.
-func (q *Queue[E]) Publish(r Reservation[E], c Cut) {
+// Publish puts the pieces of a held reservation in their place, and lets their
+// batches go.
+func (q *Queue[E]) Publish(r Reservation[E], pieces []E) {
 	n := r.last.batch
-	for range c.Len() {
+	for _, piece := range slices.Backward(pieces) {
+		b := &n.val
+		i, _ := b.findPiece(r.whole)
+		b.entries[i], b.marks[i].whole = piece, nil
 		q.hold(n, -1)
 		n = n.prev
 	}
@@ -122,8 +126,8 @@ func (q *Queue[E]) Undo(r Reservation[E], now Time) {
 
 // findPiece returns the index of the batch's piece of w.
 func (b *forming[E]) findPiece(w Whole[E]) (int, bool) {
-	for i, m := range slices.Backward(b.marks) {
-		if m.whole == w {
+	for i := range slices.Backward(b.marks) {
+		if b.marks[i].whole == w {
 			return i, true
 		}
 	}
