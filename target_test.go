@@ -201,6 +201,24 @@ func TestTargetCopesWithCostsThatAreNoLine(t *testing.T) {
 	}
 }
 
+func TestOneSlowBatchDoesNotBarItsSize(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inTime := func(holdUp bool) float64 {
+			b := newBatcher(t, soloPool(t), targeted, newSleeper(func(b batching.BatchInfo) time.Duration {
+				if b.Size > 12 && holdUp {
+					holdUp = false
+					return 2 * usualCost(b)
+				}
+				return usualCost(b)
+			}).run)
+			offer(t, 300, 300*msec, doOn(b))
+			offer(t, 2000, time.Second, doOn(b))
+			return offer(t, 2000, time.Second, doOn(b)).inTime()
+		}
+		assert.Greater(t, inTime(true)/inTime(false), 0.85)
+	})
+}
+
 func TestTargetFollowsACostThatChanges(t *testing.T) {
 	for name, by := range map[string]float64{"doubles": 2, "halves": 0.5} {
 		bubble(t, name, func(t *testing.T) {

@@ -15,6 +15,9 @@ const (
 	// rests on, up to knotTrust. A wrong one cannot bar its size for ever, and a
 	// well-founded one is seldom tried again.
 	knotLife, knotTrust = 256, 16
+	// A size is avoided as dear only once its knot rests on this many batches. One
+	// that was held up by chance would otherwise bar it until the knot lapses.
+	kneeTrust = 4
 )
 
 // A curve learns how long a queue's batches take on one device, in nanoseconds by
@@ -36,6 +39,9 @@ type knot struct {
 	bucket     int
 	n, seen    int // batches that it rests on, and curve.batches at the last
 }
+
+// bucketOf numbers the knot of a size. A power of two ends its bucket.
+func bucketOf(n float64) int { return int(math.Ceil(knotsPerOctave * math.Log2(n))) }
 
 func (c *curve) known() bool { return len(c.knots) > 0 }
 
@@ -101,6 +107,13 @@ func (c *curve) best(n float64) float64 {
 	if n <= 1 || !c.kneed {
 		return n
 	}
+	next := 0
+	for next < len(c.knots)-1 && c.knots[next].bucket < bucketOf(n) {
+		next++
+	}
+	if c.knots[next].n < kneeTrust {
+		return n
+	}
 	best, each := n, c.mean(n)/n/(1.05*c.margin())
 	for i := range c.knots {
 		if k := &c.knots[i]; k.size < n && k.cost < each*k.size {
@@ -118,7 +131,7 @@ func (c *curve) observe(n, d float64) {
 	if 3*d < c.mean(n) {
 		c.knots = c.knots[:0]
 	}
-	bucket := int(math.Ceil(knotsPerOctave * math.Log2(n))) // a power of two ends its bucket
+	bucket := bucketOf(n)
 	i, found := slices.BinarySearchFunc(c.knots, bucket, func(k knot, b int) int { return k.bucket - b })
 	if c.known() {
 		d = c.temper(n, d, found)
