@@ -46,6 +46,7 @@ func rows() []contest.Row {
 		doManyRow(),
 		keysRow(),
 		shapesRow(),
+		targetRow(),
 		pipelineStreamRow(5000, 5),
 		pipelineStreamRow(64, 2.5),
 		pipelineManyRow(5000),
