@@ -14,8 +14,8 @@
 // Weighted on devices promise proportions, which the root package's tests measure.
 // LatencyTarget and Cheapest, which go by estimates, are left to those tests too.
 //
-// Eviction from a queue with LazySplit can give a step two causes. The model says
-// when it has, and the script ends there.
+// With LazySplit, an eviction or a failed Split can still set off two things at
+// once. The model says when it has, and the script ends there.
 //
 //	go test ./internal/modeltest                          # the first few hundred seeds
 //	go test ./internal/modeltest -seeds 100000            # more

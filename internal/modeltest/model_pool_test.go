@@ -74,7 +74,7 @@ func (m *model) startOne() bool {
 	}
 	b := q.take(m.now)
 	b.device = device
-	m.raced = m.raced || b.isVoid() && m.Workers > 1 // it ends while others are being placed
+	m.raced = m.raced || slices.ContainsFunc(m.running, (*batch).isVoid) // which may or may not have ended
 	m.running = append(m.running, b)
 	m.takeTurn(q)
 	return true
