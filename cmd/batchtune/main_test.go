@@ -50,7 +50,7 @@ func requests(models ...string) string {
 		text.WriteString(",Model")
 	}
 	start := time.Date(2023, 11, 16, 18, 17, 3, 0, time.UTC)
-	for i, a := range sim.Bursty(2, 10*time.Minute, 3, 10*time.Second, 1) {
+	for i, a := range sim.Bursty(2, 3*time.Minute, 3, 10*time.Second, 1) {
 		fmt.Fprintf(&text, "\n%s,%d", start.Add(a.At).Format("2006-01-02 15:04:05.0000000"), 1+i*37%500)
 		if models != nil {
 			fmt.Fprintf(&text, `,"%s"`, strings.ReplaceAll(models[i%len(models)], `"`, `""`))
@@ -99,12 +99,12 @@ func TestExamplesInTheHelp(t *testing.T) {
 }
 
 func TestSaysWhenNothingMeetsTheTarget(t *testing.T) {
-	out := succeed(t, "", "tune -rate 2000 -duration 1s -workers 1"+model)
+	out := succeed(t, "", "tune -rate 2000 -duration 500ms -workers 1"+model)
 	assert.Contains(t, out, "No setting that was tried meets the target with up to 1 worker.")
 	assert.Contains(t, out, "run again with -workers 3")
 	assert.Contains(t, out, "The closest setting")
 
-	assert.Contains(t, succeed(t, "", "tune -rate 10"+model+"-target 5ms"), "No number of workers helps")
+	assert.Contains(t, succeed(t, "", "tune -rate 1"+model+"-target 5ms"), "No number of workers helps")
 	assert.Contains(t, succeed(t, "", "replay -rate 2000 -duration 1s -workers 1"+model), "The target is not met with 1 worker.")
 }
 

@@ -12,8 +12,8 @@ import (
 
 // useFigure shows the busy workers over the whole run.
 func useFigure(s *study.Study, t study.Timeline) (figure, error) {
-	workers, step := float64(s.Best().Workers), t.Step.Seconds()
-	bars := boxes{all: []box{{t.From.Seconds(), max(t.To, t.From+t.Step).Seconds(), 0, workers, sand}}}
+	top, step := 1.08*float64(s.Best().Workers), t.Step.Seconds() // the shade shows above a full pool
+	bars := boxes{all: []box{{t.From.Seconds(), max(t.To, t.From+t.Step).Seconds(), 0, top, sand}}}
 	for i, busy := range t.Busy {
 		if busy > 0 {
 			bars.all = append(bars.all, box{float64(i) * step, float64(i+1) * step, 0, busy, slate})
@@ -22,7 +22,7 @@ func useFigure(s *study.Study, t study.Timeline) (figure, error) {
 	p := newPlot("time, s", "busy workers")
 	p.Add(bars)
 	p.X.Min, p.X.Max = 0, float64(len(t.Busy))*step
-	p.Y.Min, p.Y.Max = 0, workers
+	p.Y.Min, p.Y.Max = 0, top
 	p.Y.Tick.Marker = roundTicks{least: 1}
 	return figure{Title: "Workers over the whole run", Caption: "The timeline below shows the shaded stretch."}.drawn(p, 180)
 }

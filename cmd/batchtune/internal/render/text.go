@@ -1,10 +1,10 @@
 package render
 
 import (
-	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
+
+	"golang.org/x/text/width"
 
 	"github.com/batching/batching/cmd/batchtune/internal/study"
 )
@@ -38,19 +38,30 @@ func (t table) text() string {
 	widths := make([]int, len(t.Header))
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+			widths[i] = max(widths[i], cellWidth(cell))
 		}
 	}
 	var text strings.Builder
 	for _, row := range rows {
 		for i, cell := range row {
-			format := "  %*s"
-			if i < t.Labels {
-				format = "  %-*s"
+			if padding := strings.Repeat(" ", widths[i]-cellWidth(cell)); i < t.Labels {
+				text.WriteString("  " + cell + padding)
+			} else {
+				text.WriteString("  " + padding + cell)
 			}
-			fmt.Fprintf(&text, format, widths[i], cell)
 		}
 		text.WriteByte('\n')
 	}
 	return text.String()
+}
+
+// cellWidth returns the columns that s takes in a terminal.
+func cellWidth(s string) (n int) {
+	for _, r := range s {
+		n++
+		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+			n++
+		}
+	}
+	return n
 }

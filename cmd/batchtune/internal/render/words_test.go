@@ -26,3 +26,8 @@ func TestName(t *testing.T) {
 	assert.Equal(t, `"\x1b[2J"`, name("\x1b[2J"))
 	assert.Equal(t, `"a\u202eb"`, name("a\u202eb"))
 }
+
+func TestTableAligns(t *testing.T) {
+	wide := table{Header: []string{"model", "n"}, Rows: [][]string{{"模型", "100"}}, Labels: 1}
+	assert.Equal(t, "  model    n\n  模型   100\n", wide.text())
+}

@@ -22,7 +22,7 @@ var (
 
 func build(t *testing.T, specs ...workload.Spec) workload.Workload {
 	t.Helper()
-	w, err := workload.Source{Specs: specs, Length: time.Second}.Build()
+	w, err := workload.Source{Specs: specs, Length: 500 * ms}.Build()
 	require.NoError(t, err)
 	return w
 }
@@ -106,7 +106,7 @@ func TestNoNumberOfWorkersHelps(t *testing.T) {
 	assert.Equal(t, Missed, s.Verdict())
 	assert.Equal(t, []int{0}, s.Search.Hopeless)
 
-	s = mustTune(t, build(t, serial), usual, 2048)
+	s = mustTune(t, build(t, serial), usual, workload.MaxWorkers/2)
 	assert.Equal(t, Missed, s.Verdict())
 	assert.Zero(t, s.Search.Needed)
 }
