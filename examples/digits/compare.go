@@ -20,7 +20,7 @@ const (
 	maxWorkers = 4
 )
 
-// A side is one of the two servers under comparison, and the load on it.
+// A side is one of the servers under comparison, and the load on it.
 type side struct {
 	server *server
 	load   *load
@@ -34,10 +34,7 @@ func (d demo) compare(ctx context.Context, duration time.Duration) (err error) {
 	clients := 2 * workers * queueOptions.MaxBatchSize // a batch running and one waiting, for each worker
 	fmt.Fprintf(d.out, "Classifying MNIST digits over HTTP: model %s, %d workers, %d clients.\n\n", d.version, workers, clients)
 
-	pngs := make([][]byte, len(d.queries.Images))
-	for i := range pngs {
-		pngs[i] = d.queries.Images[i].PNG()
-	}
+	pngs := d.pngs()
 
 	// The same room, in batches of one.
 	singly := batching.QueueOptions{
@@ -57,17 +54,29 @@ func (d demo) compare(ctx context.Context, duration time.Duration) (err error) {
 
 	for range rounds {
 		for _, s := range []side{unbatched, batched} {
-			err := s.load.run(ctx, duration/(2*rounds))
-			if ctx.Err() != nil {
-				fmt.Fprintln(d.out, "Interrupted.")
-				return nil
-			}
-			if err != nil {
-				return err
+			if err := s.load.run(ctx, duration/(2*rounds)); err != nil {
+				return d.unlessInterrupted(ctx, err)
 			}
 		}
 	}
 	return report(d.out, d.queries.Digits, unbatched.result(d.version), batched.result(d.version))
+}
+
+// unlessInterrupted returns err, or says that ctx has ended.
+func (d demo) unlessInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		return err
+	}
+	fmt.Fprintln(d.out, "Interrupted.")
+	return nil
+}
+
+func (d demo) pngs() [][]byte {
+	pngs := make([][]byte, len(d.queries.Images))
+	for i := range pngs {
+		pngs[i] = d.queries.Images[i].PNG()
+	}
+	return pngs
 }
 
 func (d demo) startSide(workers int, opts batching.QueueOptions, clients int, pngs [][]byte) (side, error) {

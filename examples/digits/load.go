@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/batching/batching/examples/internal/mnist"
 )
+
+var errOverloaded = errors.New("the server is overloaded")
 
 // A load is a fixed number of clients that post images to a URL in rotation,
 // each sending its next request when its last has been answered.
@@ -86,6 +89,9 @@ func (l *load) send(ctx context.Context) (reply, error) {
 		return reply{}, err
 	}
 	r.latency = time.Since(start)
+	if resp.StatusCode == http.StatusTooManyRequests {
+		return reply{}, errOverloaded
+	}
 	if resp.StatusCode != http.StatusOK {
 		return reply{}, fmt.Errorf("%s: %s: %s", l.url, resp.Status, bytes.TrimSpace(body))
 	}

@@ -2,7 +2,8 @@
 // batches.
 //
 // By default it loads itself for a few seconds, with and without batching, and
-// prints the results side by side. With -serve it serves until interrupted.
+// prints the results side by side. With -overload it compares a latency target
+// with a timeout under too much load. With -serve it serves until interrupted.
 //
 // The code to copy is in server.go, and live.go swaps versions while serving.
 package main
@@ -37,7 +38,7 @@ var queueOptions = batching.QueueOptions{
 	MaxEnqueuedBatches: 16,
 }
 
-// A demo holds what both modes of the program work with.
+// A demo holds what all modes of the program work with.
 type demo struct {
 	versions map[string]model
 	version  string // the one to send queries to
@@ -47,9 +48,11 @@ type demo struct {
 
 func main() {
 	serve := flag.Bool("serve", false, "serve until interrupted instead of comparing")
+	overload := flag.Bool("overload", false, "compare a latency target with a timeout, under twice the load that the model can serve")
+	limit := flag.Duration("within", 100*time.Millisecond, "how soon an answer is in time, with -overload")
 	addr := flag.String("addr", anyLoopbackPort, "`address` to listen on with -serve")
 	version := flag.String("model", "v2", "model `version` to query: v1 (9,000 exemplars) or v2 (72,000)")
-	duration := flag.Duration("duration", 2*time.Second, "how long the comparison sends requests, both sides together")
+	duration := flag.Duration("duration", 2*time.Second, "how long the comparison sends requests, both sides together; with -overload, each side")
 	flag.Parse()
 	switch _, known := distortedCopies[*version]; {
 	case flag.NArg() > 0:
@@ -58,6 +61,10 @@ func main() {
 		exit(2, "-model is %q, want v1 or v2", *version)
 	case *duration <= 0:
 		exit(2, "-duration is %v, want more than 0", *duration)
+	case *limit < time.Millisecond:
+		exit(2, "-within is %v, want at least 1ms", *limit)
+	case *overload && *serve:
+		exit(2, "-overload and -serve exclude each other")
 	case *addr != anyLoopbackPort && !*serve:
 		exit(2, "-addr needs -serve")
 	}
@@ -72,9 +79,12 @@ func main() {
 	}
 
 	var err error
-	if *serve {
+	switch {
+	case *serve:
 		err = d.keepServing(ctx, *addr)
-	} else {
+	case *overload:
+		err = d.overload(ctx, *limit, *duration)
+	default:
 		err = d.compare(ctx, *duration)
 	}
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/batching/batching"
 	"github.com/batching/batching/examples/internal/mnist"
 )
 
@@ -48,6 +49,36 @@ func TestCompareStopsWhenInterrupted(t *testing.T) {
 		return instant(ctx, images)
 	}}
 	require.NoError(t, d.compare(ctx, time.Hour))
+	assert.Contains(t, out.String(), "Interrupted.")
+}
+
+func TestOverloadIsRefusedAndReported(t *testing.T) {
+	var out strings.Builder
+	d := smallDemo()
+	d.out = &out
+	d.versions = map[string]model{"v1": func(ctx context.Context, images []mnist.Image) ([]mnist.Match, error) {
+		if _, served := batching.BatchInfoFromContext(ctx); served { // far slower than when it is timed
+			time.Sleep(30 * time.Millisecond)
+		}
+		return instant(ctx, images)
+	}}
+	require.NoError(t, d.overload(t.Context(), 10*time.Millisecond, 20*time.Millisecond))
+	assert.Regexp(t, `in time a second +0 +0 +0\n`, out.String())
+	assert.Regexp(t, `refused a second +\d+ +\d+ +[1-9]`, out.String())
+}
+
+func TestOverloadStopsWhenInterrupted(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	var out strings.Builder
+	d := smallDemo()
+	d.out = &out
+	d.versions = map[string]model{"v1": func(ctx context.Context, images []mnist.Image) ([]mnist.Match, error) {
+		if _, served := batching.BatchInfoFromContext(ctx); served {
+			interrupt()
+		}
+		return instant(ctx, images)
+	}}
+	require.NoError(t, d.overload(ctx, time.Millisecond, time.Minute))
 	assert.Contains(t, out.String(), "Interrupted.")
 }
 

@@ -11,7 +11,7 @@ import (
 
 // A result is what was measured on one side.
 type result struct {
-	replies       []reply // not empty
+	replies       []reply
 	elapsed       time.Duration
 	meanBatchSize float64
 }
@@ -59,8 +59,21 @@ func (r result) answers() map[int]mnist.Match {
 
 func (r result) throughput() float64 { return float64(len(r.replies)) / r.elapsed.Seconds() }
 
-// latencyMillis returns a percentile of the latencies, by nearest rank.
+// within returns the number of answers that took at most limit.
+func (r result) within(limit time.Duration) (n int) {
+	for _, reply := range r.replies {
+		if reply.latency <= limit {
+			n++
+		}
+	}
+	return n
+}
+
+// latencyMillis returns a percentile of the latencies, by nearest rank, or 0.
 func (r result) latencyMillis(percentile int) float64 {
+	if len(r.replies) == 0 {
+		return 0
+	}
 	latencies := make([]time.Duration, len(r.replies))
 	for i, reply := range r.replies {
 		latencies[i] = reply.latency

@@ -85,7 +85,7 @@ func fail(w http.ResponseWriter, err error, status int) {
 	switch {
 	case errors.As(err, &tooLarge):
 		status = http.StatusRequestEntityTooLarge
-	case errors.Is(err, batching.ErrQueueFull):
+	case errors.Is(err, batching.ErrQueueFull), errors.Is(err, batching.ErrTooLate):
 		status = http.StatusTooManyRequests
 		w.Header().Set("Retry-After", "1")
 	case errors.Is(err, batching.ErrClosed), errors.Is(err, batching.ErrAborted):
