@@ -42,9 +42,11 @@ type QueueOptions struct {
 
 	// LatencyTarget, if not 0, is how soon after its admission each task should have
 	// finished, or by the deadline of its context if that is sooner. The queue then
-	// learns what its batches cost, sizes and times them itself, and refuses with
-	// [ErrTooLate] what cannot make it. It takes the place of BatchTimeout, and on a
-	// [Queue] needs Handler.Fail. Several such queues share best by [EarliestDeadline].
+	// learns what its batches cost, and sizes and times them itself. What cannot make
+	// it gets [ErrTooLate], on arrival or later, and also while the queue closes.
+	//
+	// It takes the place of BatchTimeout, and on a [Queue] needs Handler.Fail. Several
+	// such queues share a pool best by [EarliestDeadline].
 	LatencyTarget time.Duration
 
 	// BatchTimeout is how long after its first arrival a batch that is not full
@@ -83,9 +85,9 @@ type QueueOptions struct {
 	// AllowedSizes lists, in rising order, the batch sizes for which the model is
 	// compiled. They count items on a Batcher and with PadToLongest, and summed
 	// sizes otherwise. The cap on what they count must be one of them, and defaults
-	// to the last. Padding counts against a cap on summed sizes only with
-	// PadToLongest. A Batcher pads its batches itself; Process finds how much to pad
-	// by in [BatchInfo].
+	// to the last. A Batcher pads its batches itself; Process finds how much to pad
+	// by in [BatchInfo]. Padding items count against MaxBatchSize only with
+	// PadToLongest.
 	AllowedSizes []int
 
 	// Rounding says what becomes of a batch between two AllowedSizes.

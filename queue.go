@@ -31,9 +31,10 @@ type Handler[T Task] struct {
 	// Fail if a piece is evicted or too late first. It needs Split and Fail.
 	LazySplit bool
 
-	// Fail is called for each task or piece that is evicted or too late, or is in a batch whose
-	// Process returned an error or panicked, and with the original task when a lazy
-	// Split did. If it is nil, such errors are logged, and nothing is evicted.
+	// Fail is called for each task or piece that is evicted or too late, or is in a
+	// batch whose Process returned an error or panicked, and with the original task
+	// when a lazy Split did. If it is nil, such errors are logged, and nothing is
+	// evicted.
 	Fail func(task T, err error)
 
 	// Key keeps tasks of different keys in different batches, as [WithKey] does for
@@ -92,8 +93,8 @@ func NewQueue[T Task](p *Pool, opts QueueOptions, h Handler[T]) (*Queue[T], erro
 // [ErrTooLate], the error of an eager split, or a [*PanicError].
 func (q *Queue[T]) Schedule(task T) error { return q.schedule(task, nil) }
 
-// TrySchedule is like [Queue.Schedule], with the [Priority] and deadline of ctx.
-// If ctx has ended it returns that error; afterwards ctx has no effect.
+// TrySchedule is like [Queue.Schedule], with the [Priority] and deadline of ctx. If
+// ctx has ended it returns that error; afterwards ctx has no effect.
 func (q *Queue[T]) TrySchedule(ctx context.Context, task T) error {
 	return q.scheduleWith(ctx, task, false)
 }

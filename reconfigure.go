@@ -12,9 +12,9 @@ import (
 // for room and could no longer fit gets [ErrTaskTooLarge] when its turn comes.
 //
 // The options are taken whole, with the same defaults as at first. The limits,
-// BatchTimeout, Weight, Rounding and a LatencyTarget that is not 0 may differ from the present ones; if another
-// field does, or one is invalid, the error names it and nothing changes. A closed
-// queue returns [ErrClosed].
+// BatchTimeout, Weight, Rounding and a LatencyTarget that is not 0 may differ from
+// the present ones; if another field does, or one is invalid, the error names it
+// and nothing changes. A closed queue returns [ErrClosed].
 func (q *Queue[T]) Reconfigure(opts QueueOptions) error { return q.reconfigure(opts) }
 
 // Reconfigure replaces the batcher's options, as [Queue.Reconfigure] describes.

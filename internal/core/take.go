@@ -27,13 +27,13 @@ func (q *Queue[E]) Take(o Offer, out *Batch[E]) bool {
 	}
 	plain := top.group != nil && top.group.id == groupID{} && top.priority == 0 && !q.opts.BucketByLength
 	s := q.survey(top)
-	out.Wait = o.now.Sub(s.opened)
+	out.Wait = o.now.Sub(top.batches.front.val.opened) // gather raises it for what else it takes
 	switch {
 	case s.full:
 		out.Reason = Full
 	case q.pacer != nil && s.readyAt != always:
 		out.Reason = Target
-	case q.pacer == nil && out.Wait >= q.opts.BatchTimeout:
+	case q.pacer == nil && o.now.Sub(s.opened) >= q.opts.BatchTimeout:
 		out.Reason = Timeout
 	case s.flushed:
 		out.Reason = Flush
@@ -85,6 +85,7 @@ func (q *Queue[E]) takeShaped(top *lane[E], o Offer, out *Batch[E]) {
 	if q.pacer != nil {
 		b = q.budgetFor(top, o)
 	}
+	b.now = o.now
 	if first := top.batches.front; q.opts.Rounding != PadUp {
 		if q.pacer != nil || !q.intact(top) {
 			b.rows = q.cutTo(q.rows(q.gather(top, b, nil)))
@@ -157,6 +158,7 @@ func (q *Queue[E]) gatherFrom(n *node[forming[E]], all load, limit *budget, out 
 	}
 	emptied := i == len(b.entries)
 	if out != nil && gone.size > 0 {
+		out.Wait = max(out.Wait, limit.now.Sub(b.opened))
 		b.removeFirst(i)
 		b.broken = true
 		if q.pacer != nil && !emptied { // the rest has waited only since it came

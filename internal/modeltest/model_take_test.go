@@ -74,14 +74,16 @@ func (q *queue) ready(now time.Duration) (offer, bool) {
 // take takes the next batch out of a queue that is ready.
 func (q *queue) take(now time.Duration) *batch {
 	o, _ := q.ready(now)
-	b := &batch{queue: q, opened: o.opened, reason: o.reason, started: now}
+	b := &batch{queue: q, opened: now, reason: o.reason, started: now}
 	b.entries = q.choose(o.group, math.MaxInt)
 	if q.Options.Rounding == batching.CutDown {
 		b.entries = q.choose(o.group, q.roundDown(q.rows(b.items())))
 	}
 	taken := func(e entry) bool { return slices.Contains(b.entries, e) }
 	for _, from := range q.batches {
-		from.isRest = from.isRest || slices.ContainsFunc(from.entries, taken)
+		if slices.ContainsFunc(from.entries, taken) {
+			from.isRest, b.opened = true, min(b.opened, from.opened)
+		}
 	}
 	q.turns = append(without(q.turns, o.group), o.group)
 	q.remove(taken)
