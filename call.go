@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"github.com/batching/batching/internal/async"
 )
 
 // A span is an entry in a batcher's queue: the items lo to hi-1 of a call. With
@@ -38,9 +40,10 @@ type call[In, Out any] struct {
 	moreBatches []*batchContext
 	in          []In
 	out         []Out
-	errs        []error       // nil until an item fails
-	dismissal   error         // ErrClosed or ErrAborted, if that is how it ended
-	wake        chan struct{} // has room for the one send
+	errs        []error        // nil until an item fails
+	dismissal   error          // ErrClosed or ErrAborted, if that is how it ended
+	wake        chan struct{}  // has room for the one send
+	listener    async.Listener // if the caller is not parked on wake
 
 	claim[In, Out]
 }
@@ -60,7 +63,7 @@ func (b *Batcher[In, Out]) newCall(ctx context.Context, items int) *call[In, Out
 func (c *call[In, Out]) recycle() {
 	c.done, c.oneIn, c.oneOut = nil, [1]In{}, [1]Out{}
 	if c.items > 0 || c.errs != nil {
-		c.in, c.out, c.errs = c.oneIn[:], c.oneOut[:], nil
+		c.in, c.out, c.errs, c.listener = c.oneIn[:], c.oneOut[:], nil, nil
 		c.claim = claim[In, Out]{batcher: c.batcher}
 	}
 	c.batcher.calls.Put(c)
@@ -104,9 +107,24 @@ func (c *call[In, Out]) settle(n int, counted bool) (woke bool) {
 	}
 	c.mu.Unlock()
 	if woke {
-		c.wake <- struct{}{}
+		c.wakeCaller()
 	}
 	return woke
+}
+
+// wakeCaller is the last use of c by whoever has ended it.
+//
+// Only scatter can make a call succeed, and it holds no lock. A failure may be
+// found under any of them, so a listener hears of that on a new goroutine.
+func (c *call[In, Out]) wakeCaller() {
+	l := c.listener
+	succeeded := l != nil && c.errs == nil && c.dismissal == nil
+	c.wake <- struct{}{}
+	if succeeded {
+		l.Over(true)
+	} else if l != nil {
+		go l.Over(false)
+	}
 }
 
 // dismiss ends the call with err, unless it is over or, if b is not nil, not
@@ -117,14 +135,14 @@ func (c *call[In, Out]) dismiss(err error, b *batchContext) {
 	if (b == nil || c.attachedLocked(b)) && !c.over {
 		c.over, c.dismissal = true, err
 		c.leaveBatches()
-		c.wake <- struct{}{}
+		c.wakeCaller()
 	}
 }
 
 // await waits until the call is over, and reports whether it was answered. If
 // not, the caller must withdraw it.
 func (c *call[In, Out]) await() bool {
-	if c.done == nil {
+	if c.done == nil || c.listener != nil && len(c.wake) > 0 {
 		<-c.wake
 	} else {
 		select {
@@ -143,6 +161,18 @@ func (c *call[In, Out]) await() bool {
 		c.batcher.resumed(1)
 	}
 	return true
+}
+
+// collect waits for a call of many items, and is the caller's last use of it. errs
+// is by item; with err, the call has ended as a whole.
+func (c *call[In, Out]) collect(ctx context.Context) (errs []error, admitted bool, err error) {
+	if !c.await() {
+		admitted, err = c.withdraw(ctx)
+		return nil, admitted, err
+	}
+	errs = c.errs
+	c.recycle()
+	return errs, true, nil
 }
 
 // leave ends the call, unless it is over, and tells its running batches.

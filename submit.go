@@ -98,21 +98,41 @@ func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) (out 
 		c := b.newCall(ctx, len(in)-refused)
 		c.in, c.out, c.errs, c.described = in, out, errs, items
 		b.mu.Lock()
-		now := b.pool.alarm.now()
-		if err := b.enter(c, b.spans.JudgeAll(&c.described, wait, now), wait, now); err != nil {
-			return nil, false, err
+		if !b.joinAll(c) {
+			now := b.pool.alarm.now()
+			if err := b.enter(c, b.spans.JudgeAll(&c.described, wait, now), wait, now); err != nil {
+				return nil, false, err
+			}
 		}
-		if !c.await() {
-			admitted, err = c.withdraw(ctx)
+		if errs, admitted, err = c.collect(ctx); err != nil {
 			return nil, admitted, err
 		}
-		errs = c.errs
-		c.recycle()
 	}
 	if errs != nil {
 		err = &BatchError{errs}
 	}
 	return out, true, err
+}
+
+// joinAll is join for the items of a DoMany: one, or a run that starts a batch.
+func (b *Batcher[In, Out]) joinAll(c *call[In, Out]) (ok bool) {
+	items := &c.described
+	if items.Sizes != nil || items.Priority != 0 {
+		return false
+	}
+	var ticket core.Ticket[span[In, Out]]
+	if all := (span[In, Out]{c, 0, items.N}); items.N == 1 {
+		ticket, ok = join(&b.station, &b.spans, all, items.At(0))
+	} else if ok = b.spans.CanStart(items.N); ok {
+		ticket = b.spans.Start(all, items.N, b.pool.alarm.now())
+		b.accepted += int64(items.N)
+		b.unlock()
+	}
+	if ok {
+		c.items = items.N
+		c.record(ticket, items.N)
+	}
+	return ok
 }
 
 // checkContext returns the priority of a call of n items, or refuses it.

@@ -1,47 +1,91 @@
 package pipeline
 
-import "sync"
+import (
+	"context"
+	"runtime/pprof"
+	"sync"
+)
 
-// A crew is the goroutines of a call with many chunks. One that runs out of tasks
-// waits for the next, since growing a new goroutine's stack costs more than a
-// batcher's round trip. A task never waits for a goroutine: if none is idle, it
-// gets a new one.
+// A crew is the goroutines that run the tasks of one call.
 //
-// The nil crew, for a single chunk, starts a goroutine each time.
+// A task never waits for another to finish: while any is in line, one goroutine is
+// on its way, and that calls the next before it begins. Slow tasks thus each get a
+// goroutine, and quick ones share one.
 type crew struct {
-	idle    chan *task
+	labels context.Context // for profiles; new members would inherit a worker's
+	// keeps says that members wait for more tasks, since growing a new goroutine's
+	// stack costs more than a batcher's round trip.
+	keeps   bool
 	members sync.WaitGroup
+
+	mu          sync.Mutex
+	wake        sync.Cond
+	first, last *task // the line, linked by task.behind
+	idle        int   // goroutines waiting on wake
+	called      bool  // one is on its way
+	dismissed   bool
 }
 
-func newCrew() *crew { return &crew{idle: make(chan *task)} }
-
-// assign has another goroutine run t.
+// assign has another goroutine run t. It never blocks.
 func (c *crew) assign(t *task) {
-	if c == nil {
-		go func() {
-			growStack()
-			t.work()
-		}()
+	c.mu.Lock()
+	if c.first == nil {
+		c.first = t
+	} else {
+		c.last.behind = t
+	}
+	c.last, t.behind = t, nil
+	c.unlock()
+}
+
+// unlock releases c.mu, and calls a goroutine if the line needs one.
+func (c *crew) unlock() {
+	if c.first == nil || c.called {
+		c.mu.Unlock()
 		return
 	}
-	select {
-	case c.idle <- t:
-	default:
-		c.members.Go(func() {
-			growStack()
-			for next := t; next != nil; next = <-c.idle {
-				next.work()
-			}
-		})
+	c.called = true
+	if c.idle > 0 {
+		c.mu.Unlock()
+		c.wake.Signal()
+		return
 	}
+	c.members.Add(1)
+	c.mu.Unlock()
+	go func() {
+		defer c.members.Done()
+		growStack()
+		pprof.SetGoroutineLabels(c.labels)
+		c.serve(c.keeps)
+	}()
 }
 
-// dismiss ends the goroutines, once all their chunks are done.
-func (c *crew) dismiss() {
-	if c != nil {
-		close(c.idle)
-		c.members.Wait()
+// serve is for the goroutine that was called. It runs tasks until the line is empty
+// or, if it stays, until the crew is dismissed.
+func (c *crew) serve(stay bool) {
+	c.mu.Lock()
+	for c.called = false; c.first != nil || stay && !c.dismissed; {
+		if t := c.first; t != nil {
+			c.first = t.behind
+			c.unlock()
+			t.work()
+			c.mu.Lock()
+		} else {
+			c.idle++
+			c.wake.Wait()
+			c.idle--
+			c.called = false
+		}
 	}
+	c.mu.Unlock()
+}
+
+// dismiss lets the goroutines go, once there will be no more tasks.
+func (c *crew) dismiss() {
+	c.mu.Lock()
+	c.dismissed = true
+	c.mu.Unlock()
+	c.wake.Broadcast()
 }
 
 // growStack makes room for a call of a batcher while the stack is nearly empty.

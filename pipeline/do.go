@@ -64,7 +64,8 @@ func (g *Graph[In, Out]) serve(ctx context.Context, rows int, load, use func(*ch
 	if g.serving == nil {
 		return ErrNotPrepared
 	}
-	return run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.ChunksInFlight, helps: true}.sweep(int64(rows), load, use)
+	r := &run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.ChunksInFlight, helped: true}
+	return r.sweep(int64(rows), load, use)
 }
 
 func inputColumn[In any](c *chunk) *column[In] { return columnOf[In](c.tasks[inputVertex].column) }

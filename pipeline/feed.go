@@ -27,7 +27,7 @@ const (
 // watched is false. Whoever takes rows clears watched before reading filled, so
 // each row is either taken or makes the source set the timer again.
 type feed[In any] struct {
-	run
+	*run
 	started chan *chunk   // has room for the window; closed after the last
 	exited  chan struct{} // closed when the source has returned
 	err     error         // of the source; set before started is closed
@@ -43,12 +43,14 @@ type feed[In any] struct {
 	taken   int   // rows of buf that have started
 	count   int64 // rows of the source that have started
 	flying  int
-	due     bool // the rows in buf have lingered, and wait only for room
+	fresh   *chunk // see unlock
+	due     bool   // the rows in buf have lingered, and wait only for room
 	stopped bool
 }
 
-// startFeed begins to read source. The caller must end r.ctx and then call stop.
-func startFeed[In any](r run, source iter.Seq[In]) *feed[In] {
+// startFeed begins to read source. The caller must call stop, and end r.ctx first
+// unless it has drained the feed.
+func startFeed[In any](r *run, source iter.Seq[In]) *feed[In] {
 	r.begin(math.MaxInt64)
 	f := &feed[In]{
 		run:     r,
@@ -81,7 +83,7 @@ func (f *feed[In]) read(source iter.Seq[In]) error {
 // reports whether that is wanted.
 func (f *feed[In]) attend() bool {
 	f.mu.Lock()
-	defer f.mu.Unlock()
+	defer f.unlock()
 	f.flushLocked(f.opts.ChunkSize)
 	if f.stopped || f.ctx.Err() != nil {
 		return false
@@ -114,7 +116,7 @@ func (f *feed[In]) finish(err error) {
 	f.mu.Lock()
 	f.flushLocked(1)
 	close(f.started)
-	f.mu.Unlock()
+	f.unlock()
 	close(f.exited)
 }
 
@@ -133,7 +135,7 @@ func (f *feed[In]) flushLocked(enough int) {
 
 func (f *feed[In]) lingered() {
 	f.mu.Lock()
-	defer f.mu.Unlock()
+	defer f.unlock()
 	f.due = f.waitingLocked() > 0
 	f.startIfDueLocked()
 }
@@ -148,13 +150,23 @@ func (f *feed[In]) startIfDueLocked() {
 func (f *feed[In]) startLocked() {
 	f.due = false
 	f.watched.Store(false)
-	c := f.newChunk(f.count, f.waitingLocked())
+	c := f.nextChunk(f.count, f.waitingLocked())
 	copy(inputColumn[In](c).alloc(c.rows), f.buf[f.taken:])
 	f.taken += c.rows
 	f.count += int64(c.rows)
 	f.flying++
-	c.start(false)
 	f.started <- c
+	f.fresh = c
+}
+
+// unlock releases f.mu, and then starts the chunk that was made under it, if any.
+func (f *feed[In]) unlock() {
+	c := f.fresh
+	f.fresh = nil
+	f.mu.Unlock()
+	if c != nil {
+		c.start()
+	}
 }
 
 // drain passes each finished chunk to use, in order. It returns when ctx or the
@@ -177,7 +189,7 @@ func (f *feed[In]) drain(use func(*chunk)) error {
 // release frees the room of a chunk that has been read.
 func (f *feed[In]) release() {
 	f.mu.Lock()
-	defer f.mu.Unlock()
+	defer f.unlock()
 	f.flying--
 	f.startIfDueLocked()
 	f.room.Signal()

@@ -3,6 +3,8 @@ package pipeline
 import (
 	"fmt"
 	"reflect"
+
+	"github.com/batching/batching/internal/async"
 )
 
 // A Node stands for one value of type T in every row. Nodes only describe work:
@@ -60,6 +62,10 @@ type node struct {
 	// panics or ends the goroutine, the rows at fault are failed and compute is
 	// called again. It is nil for inputs and fitted nodes.
 	compute func(*task)
+
+	// submit, for a batcher, offers it all the task's rows and returns nil if it
+	// declines. Otherwise compute only collects the outcome.
+	submit func(*task) async.Call
 
 	// Only for fitted nodes.
 	fit       fitFunc

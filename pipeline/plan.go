@@ -13,6 +13,7 @@ type plan struct {
 	roots    []int       // computed steps that wait for no other
 	sinks    int         // computed steps for which no other waits
 	rowwise  int         // computed steps that need a worker
+	submits  bool        // some step may be submitted
 	out      int         // in serving, the step of the graph's output
 	idle     sync.Pool   // of *chunk
 }
@@ -84,5 +85,7 @@ func (p *plan) link() {
 		if s.def.kind.rowwise() {
 			p.rowwise++
 		}
+		p.submits = p.submits || s.def.submit != nil
 	}
+	slices.Reverse(p.roots)
 }

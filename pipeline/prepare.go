@@ -111,7 +111,7 @@ func (p *preparation[In]) runPhase(parent context.Context, ph phase, first, last
 	}
 
 	plan := newPlan(p.vertices, p.meters, p.fitted, slices.Concat(targets, ph.keeps), ph.loads)
-	r := run{ctx: ctx, plan: plan, opts: p.opts, window: p.opts.ChunksInFlight, abort: abort}
+	r := &run{ctx: ctx, plan: plan, opts: p.opts, window: p.opts.ChunksInFlight, abort: abort}
 	use := func(c *chunk) {
 		for _, f := range streamed {
 			f.offer(c)
@@ -151,7 +151,7 @@ func (p *preparation[In]) runPhase(parent context.Context, ph phase, first, last
 
 // attempt does something with the store of a vertex, unless the phase has ended.
 // That may call the methods by which values encode themselves.
-func (p *preparation[In]) attempt(r run, v int, f func() error) {
+func (p *preparation[In]) attempt(r *run, v int, f func() error) {
 	if r.ctx.Err() != nil {
 		return
 	}
@@ -162,12 +162,9 @@ func (p *preparation[In]) attempt(r run, v int, f func() error) {
 	})
 }
 
-func (p *preparation[In]) readSource(r run, use func(*chunk)) {
-	var cancel context.CancelFunc
-	r.ctx, cancel = context.WithCancel(r.ctx)
+func (p *preparation[In]) readSource(r *run, use func(*chunk)) {
 	f := startFeed(r, p.source)
 	defer f.stop()
-	defer cancel()
 	err := f.drain(func(c *chunk) {
 		p.rows += int64(c.rows)
 		use(c)
@@ -177,7 +174,7 @@ func (p *preparation[In]) readSource(r run, use func(*chunk)) {
 	}
 }
 
-func (p *preparation[In]) readStores(r run, loads []int, use func(*chunk)) {
+func (p *preparation[In]) readStores(r *run, loads []int, use func(*chunk)) {
 	readers := make([]storeReader, len(loads))
 	for i, v := range loads {
 		readers[i] = p.stores[v].open()

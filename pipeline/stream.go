@@ -26,7 +26,7 @@ func (g *Graph[In, Out]) Stream(ctx context.Context, source iter.Seq[In]) iter.S
 			return
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		f := startFeed(run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.streamChunks}, source)
+		f := startFeed(&run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.streamChunks}, source)
 		defer f.stop()
 		defer cancel()
 

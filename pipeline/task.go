@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/batching/batching/internal/async"
 )
 
 // A task is one step's work on one chunk.
@@ -11,16 +13,22 @@ type task struct {
 	chunk   *chunk
 	step    *step
 	column  anyColumn
-	arrived atomic.Int32 // inputs that are finished, if it waits for several
+	arrived atomic.Int32  // inputs that are finished, if it waits for several
+	events  atomic.Uint32 // see note
+	behind  *task         // in the crew's line
+	progress
+}
 
-	// Owned by the goroutine that runs the task, and then only read.
+// A task's progress is owned by the goroutine that runs it, and then only read.
+type progress struct {
 	row      int     // the one at work
 	errs     []error // by row, its own and its inputs'; nil if no row has failed
 	skipped  int     // rows that had failed in its inputs
 	failed   int     // rows that it failed itself
 	begun    bool
-	begunAt  time.Duration
 	isWorker bool // it holds a place in chunk.workers
+	begunAt  time.Duration
+	call     async.Call // from submit
 }
 
 func (t *task) init(c *chunk, s *step) {
@@ -32,7 +40,13 @@ func (t *task) init(c *chunk, s *step) {
 
 func (t *task) reset() {
 	t.column.reset()
-	*t = task{chunk: t.chunk, step: t.step, column: t.column}
+	t.progress = progress{}
+	if t.step.waits > 1 {
+		t.arrived.Store(0)
+	}
+	if t.step.def.submit != nil {
+		t.events.Store(0)
+	}
 }
 
 // input returns the column of the task's nth input.
@@ -59,18 +73,24 @@ func (t *task) work() {
 		}
 		t.chunk.crew.assign(t)
 	}()
-	for clock := now(); t != nil; t = t.chunk.finish(t) {
+	for clock := now(); t != nil; t = t.chunk.finish(t, clock) {
 		if t.begun || t.begin(clock) {
-			t.step.def.compute(t)
-			clock = now()
-			if rows := t.chunk.rows - t.skipped; rows > 0 {
-				t.step.meter.add(int64(rows), int64(t.failed), clock-t.begunAt)
-			}
+			clock = t.compute()
 		}
 		if t.isWorker {
 			<-t.chunk.workers
 		}
 	}
+}
+
+// compute fills the column of a task that has begun, and returns the time.
+func (t *task) compute() time.Duration {
+	t.step.def.compute(t)
+	clock := now()
+	if rows := t.chunk.rows - t.skipped; rows > 0 {
+		t.step.meter.add(int64(rows), int64(t.failed), clock-t.begunAt)
+	}
+	return clock
 }
 
 // begin waits for a worker if it needs one, and reports whether the task is still

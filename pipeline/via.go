@@ -7,10 +7,11 @@ import (
 	"reflect"
 
 	"github.com/batching/batching"
+	"github.com/batching/batching/internal/async"
 )
 
 // A Stage computes one result for each input, in order. A [batching.Batcher] is
-// one, and so is a [Graph].
+// one, and so are a [batching.Swappable] and a [Graph].
 //
 // DoMany may be called concurrently, and should return soon after ctx ends. It
 // never gets an empty slice. It owns the slice, and may keep, change or return
@@ -26,16 +27,23 @@ type Stage[In, Out any] interface {
 // Via returns a node whose values are those of a, passed through a stage. The
 // stage is called once a chunk, with the rows that have not failed.
 func Via[A, O any](a Node[A], stage Stage[A, O]) Node[O] {
-	v := via[A, O]{stage: stage}
-	switch s := stage.(type) {
-	case *batching.Batcher[A, O]:
-		v.borrows, v.batcher = true, s
+	v, def := &via[A, O]{stage: stage}, node{kind: KindVia, inputs: []*node{a.def}}
+	switch stage.(type) { // not what embeds one of them, which may have its own DoMany
+	case *batching.Batcher[A, O], *batching.Swappable[A, O]:
+		v.borrows, v.batcher = true, stage.(batcher[A, O])
+		v.submitter = async.Unwrap(stage).(async.Submitter[A, O])
+		def.submit = v.submit
 	case *Graph[A, O]:
 		v.borrows = true
 	}
 	s := reflect.ValueOf(stage)
-	missing := stage == nil || (s.Kind() == reflect.Pointer || s.Kind() == reflect.Func) && s.IsNil()
-	return newNode[O](node{kind: KindVia, inputs: []*node{a.def}, missing: missing, compute: v.compute})
+	def.missing = stage == nil || (s.Kind() == reflect.Pointer || s.Kind() == reflect.Func) && s.IsNil()
+	def.compute = v.compute
+	return newNode[O](def)
+}
+
+type batcher[In, Out any] interface {
+	Do(context.Context, In) (Out, error)
 }
 
 type via[A, O any] struct {
@@ -43,10 +51,36 @@ type via[A, O any] struct {
 	// borrows says that the stage is known to leave its input alone and to give
 	// its results away, so that neither needs a copy.
 	borrows bool
-	batcher *batching.Batcher[A, O] // the stage, if it is one
+
+	// The stage, if it is a Batcher or a Swappable.
+	batcher   batcher[A, O]
+	submitter async.Submitter[A, O]
 }
 
-func (v via[A, O]) compute(t *task) {
+func (v *via[A, O]) submit(t *task) async.Call {
+	return v.submitter.Submit(t.chunk.ctx, input[A](t, 0).view(t.chunk.rows), output[O](t), t)
+}
+
+// collect takes the outcome of a task that was submitted.
+func collect(t *task) {
+	call := t.call
+	t.call = nil
+	errs, err := call.Wait(t.chunk.ctx)
+	if err != nil {
+		t.failAll(err)
+	}
+	for row, err := range errs {
+		if err != nil {
+			t.fail(row, err)
+		}
+	}
+}
+
+func (v *via[A, O]) compute(t *task) {
+	if t.call != nil {
+		collect(t)
+		return
+	}
 	in := input[A](t, 0)
 	if v.batcher != nil && t.chunk.rows == 1 && t.errs == nil {
 		var err error
@@ -78,7 +112,7 @@ func (v via[A, O]) compute(t *task) {
 }
 
 // call checks what the stage returns: errs is by row or nil, and err is for all.
-func (v via[A, O]) call(ctx context.Context, rows []A) (results []O, errs []error, err error) {
+func (v *via[A, O]) call(ctx context.Context, rows []A) (results []O, errs []error, err error) {
 	results, err = v.stage.DoMany(ctx, rows)
 	if err != nil {
 		var byRow *batching.BatchError
