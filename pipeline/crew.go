@@ -34,7 +34,7 @@ func (c *crew) assign(t *task) {
 	} else {
 		c.last.behind = t
 	}
-	c.last, t.behind = t, nil
+	c.last = t
 	c.unlock()
 }
 
@@ -66,7 +66,7 @@ func (c *crew) serve(stay bool) {
 	c.mu.Lock()
 	for c.called = false; c.first != nil || stay && !c.dismissed; {
 		if t := c.first; t != nil {
-			c.first = t.behind
+			c.first, t.behind = t.behind, nil
 			c.unlock()
 			t.work()
 			c.mu.Lock()

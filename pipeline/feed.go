@@ -48,8 +48,7 @@ type feed[In any] struct {
 	stopped bool
 }
 
-// startFeed begins to read source. The caller must call stop, and end r.ctx first
-// unless it has drained the feed.
+// startFeed begins to read source. The caller must call stop.
 func startFeed[In any](r *run, source iter.Seq[In]) *feed[In] {
 	r.begin(math.MaxInt64)
 	f := &feed[In]{
@@ -195,8 +194,9 @@ func (f *feed[In]) release() {
 	f.room.Signal()
 }
 
-// stop waits for the chunks that were never read, and for the source.
-func (f *feed[In]) stop() {
+// stop waits for the chunks that were never read, and for the source. If there are
+// such chunks, it first calls cancel, which must end ctx.
+func (f *feed[In]) stop(cancel func()) {
 	f.mu.Lock()
 	f.stopped = true
 	f.watched.Store(false)
@@ -207,6 +207,7 @@ func (f *feed[In]) stop() {
 	f.mu.Unlock()
 
 	for len(f.started) > 0 {
+		cancel()
 		(<-f.started).wait()
 	}
 	f.end()

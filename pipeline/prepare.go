@@ -164,7 +164,7 @@ func (p *preparation[In]) attempt(r *run, v int, f func() error) {
 
 func (p *preparation[In]) readSource(r *run, use func(*chunk)) {
 	f := startFeed(r, p.source)
-	defer f.stop()
+	defer f.stop(func() { r.abort(nil) })
 	err := f.drain(func(c *chunk) {
 		p.rows += int64(c.rows)
 		use(c)

@@ -26,9 +26,9 @@ func (g *Graph[In, Out]) Stream(ctx context.Context, source iter.Seq[In]) iter.S
 			return
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		f := startFeed(&run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.streamChunks}, source)
-		defer f.stop()
 		defer cancel()
+		f := startFeed(&run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.streamChunks}, source)
+		defer f.stop(cancel)
 
 		wanted := true
 		err := f.drain(func(c *chunk) {
