@@ -120,6 +120,37 @@ func TestCancelledGraphCancelsItsBatchWhileItsReaderIsAway(t *testing.T) {
 	})
 }
 
+func TestCancelledRequestLeavesTheQueueWhileAFunctionRuns(t *testing.T) {
+	for name, describe := range map[string]func(in node, slow, staged func(node) node) node{
+		"before": func(in node, slow, staged func(node) node) node { return pipeline.Join(slow(in), staged(in), add) },
+		"after":  func(in node, slow, staged func(node) node) node { return pipeline.Join(staged(in), slow(in), add) },
+		"forked": func(in node, slow, staged func(node) node) node {
+			top := pipeline.Map(in, double)
+			return pipeline.Join(slow(top), staged(top), add)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				gate, b := newGate(), newBatcher(t, newPool(t), batching.QueueOptions{BatchTimeout: time.Hour}, echo)
+				g := build(t, pipeline.Options{}, func(in node) node {
+					return describe(in, func(n node) node { return pipeline.Map(n, gate.row) }, func(n node) node { return pipeline.Via(n, b) })
+				})
+				ctx, cancel := context.WithCancel(t.Context())
+				go func() {
+					defer close(gate.open)
+					assert.Equal(t, 1, gate.held())
+					assert.Equal(t, 1, b.NumEnqueued())
+					cancel()
+					synctest.Wait()
+					assert.Zero(t, b.NumEnqueued())
+				}()
+				_, err := g.Do(ctx, 1)
+				assert.Equal(t, context.Canceled, err)
+			})
+		})
+	}
+}
+
 func TestClosingAStageRunsWhatItAdmittedAndRefusesTheRest(t *testing.T) {
 	eachFront(t, func(t *testing.T, start func(context.Context, graph) func() error) {
 		t.Helper()
