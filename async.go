@@ -49,6 +49,20 @@ func (s swappableSubmitter[In, Out]) Submit(ctx context.Context, in []In, out []
 	return batcherSubmitter[In, Out]{s.handle.versions.current.Load().queue}.Submit(ctx, in, out, l)
 }
 
+// tellListener is wakeCaller for a call that was submitted.
+//
+// Only scatter can make a call succeed, and it holds no lock. A failure may be
+// found under any of them, so the listener hears of that on a new goroutine.
+func (c *call[In, Out]) tellListener() {
+	l, succeeded := c.listener, c.errs == nil && c.dismissal == nil
+	c.wake <- struct{}{}
+	if succeeded {
+		l.Over(true)
+	} else {
+		go l.Over(false)
+	}
+}
+
 // Wait implements async.Call.
 func (c *call[In, Out]) Wait(ctx context.Context) (errs []error, err error) {
 	errs, _, err = c.collect(ctx)

@@ -113,17 +113,11 @@ func (c *call[In, Out]) settle(n int, counted bool) (woke bool) {
 }
 
 // wakeCaller is the last use of c by whoever has ended it.
-//
-// Only scatter can make a call succeed, and it holds no lock. A failure may be
-// found under any of them, so a listener hears of that on a new goroutine.
 func (c *call[In, Out]) wakeCaller() {
-	l := c.listener
-	succeeded := l != nil && c.errs == nil && c.dismissal == nil
-	c.wake <- struct{}{}
-	if succeeded {
-		l.Over(true)
-	} else if l != nil {
-		go l.Over(false)
+	if c.listener == nil {
+		c.wake <- struct{}{}
+	} else {
+		c.tellListener()
 	}
 }
 

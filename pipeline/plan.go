@@ -13,7 +13,8 @@ type plan struct {
 	roots    []int       // computed steps that wait for no other
 	sinks    int         // computed steps for which no other waits
 	rowwise  int         // computed steps that need a worker
-	submits  bool        // some step may be submitted
+	batchers bool        // some step can be submitted
+	adjacent bool        // one such reads another, or two read the same
 	out      int         // in serving, the step of the graph's output
 	idle     sync.Pool   // of *chunk
 }
@@ -60,6 +61,7 @@ func newPlan(vertices []vertex, meters []meter, fitted map[*node]anyColumn, targ
 		visit(v)
 	}
 	p.link()
+	p.findBatchers()
 	return p
 }
 
@@ -85,7 +87,17 @@ func (p *plan) link() {
 		if s.def.kind.rowwise() {
 			p.rowwise++
 		}
-		p.submits = p.submits || s.def.submit != nil
 	}
 	slices.Reverse(p.roots)
+}
+
+func (p *plan) findBatchers() {
+	near := make([]bool, len(p.steps)) // is a batcher, or is read by one
+	for at, s := range p.steps {
+		if s.computed && s.def.submit != nil {
+			from := s.reads[0]
+			p.batchers, p.adjacent = true, p.adjacent || near[from]
+			near[at], near[from] = true, true
+		}
+	}
 }

@@ -18,6 +18,7 @@ type run struct {
 	// Set by begin.
 	workers chan struct{} // a semaphore; nil if it could never fill
 	unwatch func() bool
+	submits bool // tasks go to batchers without a goroutine, where they can
 
 	// halted follows ctx, and is cheap enough to ask for each row, as long as nothing
 	// on its cache line is written.
@@ -42,7 +43,9 @@ func (r *run) begin(rows int64) {
 	if r.plan.rowwise > r.opts.Workers/r.window {
 		r.workers = make(chan struct{}, r.opts.Workers)
 	}
-	if (rows > 1 || r.plan.submits) && r.ctx.Done() != nil {
+	// A caller who helps must wait anyway, and does that most cheaply in the batcher.
+	r.submits = r.plan.adjacent || r.plan.batchers && !r.helped
+	if (rows > 1 || r.submits) && r.ctx.Done() != nil {
 		r.unwatch = context.AfterFunc(r.ctx, r.halt)
 	}
 }

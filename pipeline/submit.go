@@ -19,7 +19,7 @@ const (
 // task is no longer the caller's.
 func (t *task) submit(clock time.Duration) bool {
 	submit := t.step.def.submit
-	if submit == nil || !t.begin(clock) || t.errs != nil {
+	if submit == nil || !t.chunk.submits || !t.begin(clock) || t.errs != nil {
 		return false
 	}
 	if t.call = submit(t); t.call == nil {

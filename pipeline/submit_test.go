@@ -67,7 +67,7 @@ func occupy(t *testing.T, pool *batching.Pool) (release func()) {
 	return func() { close(gate.open) }
 }
 
-// behindBatcher returns a graph in which a worker is the one to reach the stage.
+// behindBatcher returns a graph in which one batcher's worker reaches the stage.
 func behindBatcher(t *testing.T, s pipeline.Stage[int, int]) graph {
 	t.Helper()
 	first := newBatcher(t, newPool(t), batching.QueueOptions{}, echo)
@@ -133,7 +133,7 @@ func TestCancelledRequestLeavesTheQueueWhileAFunctionRuns(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				gate, b := newGate(), newBatcher(t, newPool(t), batching.QueueOptions{BatchTimeout: time.Hour}, echo)
 				g := build(t, pipeline.Options{}, func(in node) node {
-					return describe(in, func(n node) node { return pipeline.Map(n, gate.row) }, func(n node) node { return pipeline.Via(n, b) })
+					return describe(in, func(n node) node { return pipeline.Map(n, gate.row) }, func(n node) node { return pipeline.Via(pipeline.Via(n, b), b) })
 				})
 				ctx, cancel := context.WithCancel(t.Context())
 				go func() {
