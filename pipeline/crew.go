@@ -88,6 +88,13 @@ func (c *crew) dismiss() {
 	c.wake.Broadcast()
 }
 
+// reset undoes dismiss, once the members have gone. It leaves the lock and wake
+// alone: the last to assign a task may yet signal, which can only wake a goroutine
+// for nothing.
+func (c *crew) reset() {
+	c.labels, c.keeps, c.last, c.called, c.dismissed = nil, false, nil, false, false
+}
+
 // growStack makes room for a call of a batcher while the stack is nearly empty.
 // Moving it later costs time for each frame.
 //

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"sync"
 
 	"github.com/batching/batching"
 )
@@ -64,8 +65,16 @@ func (g *Graph[In, Out]) serve(ctx context.Context, rows int, load, use func(*ch
 	if g.serving == nil {
 		return ErrNotPrepared
 	}
-	r := &run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.ChunksInFlight, helped: true}
-	return r.sweep(int64(rows), load, use)
+	r := idleRuns.Get().(*run)
+	r.setup = setup{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.ChunksInFlight, helped: true}
+	err := r.sweep(int64(rows), load, use)
+	if ctx.Err() == nil { // or else it may have halted
+		r.reset()
+		idleRuns.Put(r)
+	}
+	return err
 }
+
+var idleRuns = sync.Pool{New: func() any { return new(run) }}
 
 func inputColumn[In any](c *chunk) *column[In] { return columnOf[In](c.tasks[inputVertex].column) }

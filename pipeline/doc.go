@@ -34,6 +34,8 @@
 // the chunks in flight; see [Options]. Only the graph's own goroutines wait for
 // stages, never a pool's workers, so stages can share a pool with one worker.
 //
+// Stages get the call's context, with its deadline and [batching.Priority].
+//
 // # Failures
 //
 // A failed row skips the nodes downstream, spares the other rows, and comes out with

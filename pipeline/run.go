@@ -8,17 +8,7 @@ import (
 
 // A run is what the chunks of one call share.
 type run struct {
-	ctx    context.Context
-	plan   *plan
-	opts   *Options
-	window int         // chunks in flight
-	helped bool        // the caller works on the chunk if there is only one
-	abort  func(error) // if not nil, ends ctx at the first failed row
-
-	// Set by begin.
-	workers chan struct{} // a semaphore; nil if it could never fill
-	unwatch func() bool
-	submits bool // tasks go to batchers without a goroutine, where they can
+	setup
 
 	// halted follows ctx, and is cheap enough to ask for each row, as long as nothing
 	// on its cache line is written.
@@ -30,6 +20,21 @@ type run struct {
 	mu     sync.Mutex
 	newest *chunk // of all that it has, linked by chunk.older
 	spares *chunk // those that are not in use, linked by chunk.spare
+}
+
+// A run's setup does not change once it has begun.
+type setup struct {
+	ctx    context.Context
+	plan   *plan
+	opts   *Options
+	window int         // chunks in flight
+	helped bool        // the caller works on the chunk if there is only one
+	abort  func(error) // if not nil, ends ctx at the first failed row
+
+	// Set by begin.
+	workers chan struct{} // a semaphore; nil if it could never fill
+	unwatch func() bool
+	submits bool // tasks go to batchers without a goroutine, where they can
 }
 
 // begin sets up only what a run of so many rows needs.
@@ -76,6 +81,12 @@ func (r *run) end() {
 		r.spares, c.run, c.older, c.spare = c.spare, nil, nil, nil
 		r.plan.idle.Put(c)
 	}
+}
+
+// reset readies a run that has ended, and never halted, for another call.
+func (r *run) reset() {
+	r.setup, r.newest = setup{}, nil
+	r.crew.reset()
 }
 
 // nextChunk returns a chunk that is to be started once its given columns are filled.

@@ -6,7 +6,8 @@ import "time"
 // small chunk. So where a batcher takes the rows at once, no goroutine waits for
 // them, and the worker that has answered them submits the next stages itself.
 //
-// What can block, or calls a user's function, is always left to the crew.
+// Whatever can block or calls a user's function is left to the crew: that includes
+// waiting for room, and dealing with a failure.
 
 // The events of a task that is submitted. They come in any order.
 const (
