@@ -33,6 +33,7 @@ type taskJob[T Task] struct {
 	err       error
 	tasks     []T        // a copy, since Process may change its own
 	halves    *bisection // if err is being isolated
+	fault     fault      // what the tasks count as, if they were rejected instead of run
 	reported  bool       // the failures have been counted
 	told      int        // tasks for which Fail has been considered
 }

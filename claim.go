@@ -7,7 +7,7 @@ import (
 )
 
 // A claim is the part of a [call] that gets its items into the queue, and out
-// again. A Do that joins an open batch leaves it empty unless it withdraws.
+// again. A Do that is admitted at once leaves it empty unless it withdraws.
 type claim[In, Out any] struct {
 	batcher   *Batcher[In, Out]
 	items     int        // to be run

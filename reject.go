@@ -52,7 +52,10 @@ func (q *Queue[T]) failRejected(j *taskJob[T]) {
 	for {
 		j.queue = q
 		j.resolvePieces()
-		j.tasks = j.taken.Entries
+		if j.tasks == nil { // not yet counted, and without the pieces of failed splits
+			j.tasks = j.taken.Entries
+			q.count(j.fault, len(j.tasks))
+		}
 		j.tellFail()
 		if done = !q.takeRejected(j); done {
 			return
@@ -68,8 +71,7 @@ func (q *Queue[T]) takeRejected(j *taskJob[T]) bool {
 	q.mu.Lock()
 	defer p.updateLocked(&q.station)
 	tasks, cause, ok := q.tasks.TakeRejected()
-	*j = taskJob[T]{taken: tasks, err: rejections[cause].err}
-	q.count(rejections[cause].fault, tasks.Tasks)
+	*j = taskJob[T]{taken: tasks, err: rejections[cause].err, fault: rejections[cause].fault}
 	q.failing = ok
 	q.tasks.Admit(p.alarm.now()) // evicting may have been suspended
 	return ok

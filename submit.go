@@ -27,12 +27,20 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, a
 	b.mu.Lock()
 	ticket, joined := join(&b.station, &b.spans, span[In, Out]{c, 0, 1}, it)
 	if !joined {
-		c.describeOne(it)
 		now := b.pool.alarm.now()
-		if err := b.enter(c, b.spans.Judge(it, now), wait, now); err != nil {
-			return out, false, err
+		verdict := b.spans.Judge(it, now)
+		if joined = verdict == core.Fits && b.spans.Waiting() == 0; joined {
+			ticket = b.spans.Add(span[In, Out]{c, 0, 1}, it, now)
+			b.accepted++
+			b.unlock()
+		} else {
+			c.describeOne(it)
+			if err := b.enter(c, verdict, wait, now); err != nil {
+				return out, false, err
+			}
 		}
-	} else if it.Key != nil {
+	}
+	if joined && it.Key != nil {
 		b.item.key.release(it.Key)
 	}
 

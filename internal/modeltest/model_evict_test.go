@@ -55,10 +55,10 @@ func (m *model) tellOne() bool {
 		switch b := q.telling; {
 		case b == nil && len(q.evicted) == 0:
 		case b == nil:
-			q.stats.Evicted += int64(len(q.evicted))
 			q.telling, q.evicted, q.toldAt = &batch{queue: q, entries: q.evicted}, nil, m.step
 			return true
 		case b.firstPiece() < 0:
+			q.stats.Evicted += int64(len(b.entries))
 			for _, e := range b.entries {
 				m.callFail(q, e.item, batching.ErrEvicted)
 			}
