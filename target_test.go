@@ -89,7 +89,7 @@ func offer(t *testing.T, rate float64, length time.Duration, call func(i int) er
 		})
 	}
 	callers.Wait()
-	time.Sleep(1) // the workers finish counting
+	time.Sleep(time.Nanosecond) // the workers finish counting
 	return s
 }
 
