@@ -3,7 +3,6 @@ package batching
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/batching/batching/internal/core"
@@ -91,7 +90,37 @@ func NewQueue[T Task](p *Pool, opts QueueOptions, h Handler[T]) (*Queue[T], erro
 // unless it goes to Fail instead. If it returns an error, nothing was enqueued:
 // that is [ErrQueueFull], [ErrTaskTooLarge], [ErrInvalidSize], [ErrClosed],
 // [ErrTooLate], the error of an eager split, or a [*PanicError].
-func (q *Queue[T]) Schedule(task T) error { return q.schedule(task, nil) }
+func (q *Queue[T]) Schedule(task T) (err error) {
+	if q.keyer != nil {
+		return q.schedule(task, request{})
+	}
+	// This is the whole way of a plain task that joins an open batch, where each call
+	// would cost a tenth: so guard, mutex.Lock and the first step of join are written out.
+	measured := false
+	defer func() {
+		if !measured {
+			q.count(refusedInvalid, 1)
+			err = newPanicError(recover())
+		}
+	}()
+	size := task.Size()
+	if measured = true; size < 1 {
+		return q.refuse(invalidSize(size), 1)
+	}
+	if !q.mu.TryLock() {
+		q.mu.contend(patient)
+	}
+	_, joined, filled := q.tasks.Join(task, size)
+	if !joined {
+		return q.enter(task, core.Item{Size: size}, nil)
+	}
+	if q.accepted++; filled {
+		q.unlock()
+	} else {
+		q.mu.Unlock()
+	}
+	return nil
+}
 
 // TrySchedule is like [Queue.Schedule], with the [Priority] and deadline of ctx. If
 // ctx has ended it returns that error; afterwards ctx has no effect.
@@ -106,12 +135,11 @@ func (q *Queue[T]) ScheduleWait(ctx context.Context, task T) error {
 	return q.scheduleWith(ctx, task, true)
 }
 
-// A request is what the context of a call says about its task.
+// A request is how a task was given. It is zero for a call without a context.
 type request struct {
-	ctx      context.Context
-	scope    scope
-	deadline core.Time
-	wait     bool
+	ctx   context.Context
+	scope scope
+	wait  bool
 }
 
 func (q *Queue[T]) scheduleWith(ctx context.Context, task T, wait bool) error {
@@ -119,49 +147,32 @@ func (q *Queue[T]) scheduleWith(ctx context.Context, task T, wait bool) error {
 		q.count(refusedCancelled, 1)
 		return err
 	}
-	return q.schedule(task, &request{ctx, scopeOf(ctx), q.deadlineOf(ctx), wait})
+	return q.schedule(task, request{ctx, scopeOf(ctx), wait})
 }
 
-// schedule takes a nil r for a call without a context. It is the whole way of a
-// plain task that joins an open batch, where each call would cost a tenth: so
-// guard, mutex.Lock and the first step of join are written out.
-func (q *Queue[T]) schedule(task T, r *request) (err error) {
-	described := false
-	defer func() {
-		if !described {
-			q.count(refusedInvalid, 1)
-			err = newPanicError(recover())
+func (q *Queue[T]) schedule(task T, r request) (err error) {
+	it := core.Item{Priority: int8(r.scope.priority)}
+	if r.ctx != nil {
+		it.Deadline = q.deadlineOf(r.ctx)
+	}
+	guard(&err, func() error {
+		if it.Size = task.Size(); it.Size < 1 {
+			return invalidSize(it.Size)
 		}
-	}()
-	size := task.Size()
-	var key core.Key
-	if q.keyer != nil {
-		key = q.keyer.keyOf(task)
+		if q.keyer != nil {
+			it.Key = q.keyer.keyOf(task)
+		}
+		return nil
+	})
+	if err != nil {
+		q.count(refusedInvalid, 1)
+		return err
 	}
-	described = true
-	if size < 1 {
-		return q.refuse(fmt.Errorf("%w: %d", ErrInvalidSize, size), 1)
-	}
-
 	if !q.mu.TryLock() {
 		q.mu.contend(patient)
 	}
-	if key == nil && r == nil {
-		if _, joined, filled := q.tasks.Join(task, size); joined {
-			if q.accepted++; filled {
-				q.unlock()
-			} else {
-				q.mu.Unlock()
-			}
-			return nil
-		}
-	}
-	it := core.Item{Size: size, Key: key}
-	if r != nil {
-		it.Priority, it.Deadline = int8(r.scope.priority), r.deadline
-	}
-	if err = q.enter(task, it, r); key != nil {
-		q.keyer.release(key)
+	if err = q.enter(task, it, &r); it.Key != nil {
+		q.keyer.release(it.Key)
 	}
 	return err
 }

@@ -195,6 +195,8 @@ func verdictError(v core.Verdict, size int, opts *core.QueueOptions) error {
 	}
 }
 
+func invalidSize(size int) error { return fmt.Errorf("%w: %d", ErrInvalidSize, size) }
+
 func tooLarge(size, limit int) error {
 	return fmt.Errorf("%w: its size is %d, and the limit is %d", ErrTaskTooLarge, size, limit)
 }

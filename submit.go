@@ -170,7 +170,7 @@ func (b *Batcher[In, Out]) describe(in In, it *core.Item) (err error) {
 	case err != nil:
 		return err
 	case it.Size < 0:
-		return fmt.Errorf("%w: %d", ErrInvalidSize, it.Size)
+		return invalidSize(it.Size)
 	case it.Size > limit:
 		return tooLarge(it.Size, limit)
 	}
