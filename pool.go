@@ -34,6 +34,7 @@ type Pool struct {
 	mu       mutex
 	sched    *core.Scheduler
 	ranker   ranker
+	lingerer lingerer
 	draining []drainingDevice
 	stations []*station // the queues that are open or draining, by Seat.ID
 	workers  int        // goroutines that have not decided to stop

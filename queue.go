@@ -150,11 +150,30 @@ func (q *Queue[T]) scheduleWith(ctx context.Context, task T, wait bool) error {
 	return q.schedule(task, request{ctx, scopeOf(ctx), wait})
 }
 
-func (q *Queue[T]) schedule(task T, r request) (err error) {
-	it := core.Item{Priority: int8(r.scope.priority)}
-	if r.ctx != nil {
+func (q *Queue[T]) schedule(task T, r request) error {
+	it, err := q.describe(task)
+	if err != nil {
+		return err
+	}
+	if it.Priority = int8(r.scope.priority); r.ctx != nil {
 		it.Deadline = q.deadlineOf(r.ctx)
 	}
+	if !q.mu.TryLock() {
+		q.mu.contend(patient)
+	}
+	if err = q.enter(task, it, &r); it.Key != nil {
+		q.keyer.release(it.Key)
+	}
+	return err
+}
+
+// describe returns the size and key of a task, or refuses it.
+func (q *Queue[T]) describe(task T) (it core.Item, err error) {
+	defer func() { // also after runtime.Goexit
+		if err != nil {
+			q.count(refusedInvalid, 1)
+		}
+	}()
 	guard(&err, func() error {
 		if it.Size = task.Size(); it.Size < 1 {
 			return invalidSize(it.Size)
@@ -164,17 +183,7 @@ func (q *Queue[T]) schedule(task T, r request) (err error) {
 		}
 		return nil
 	})
-	if err != nil {
-		q.count(refusedInvalid, 1)
-		return err
-	}
-	if !q.mu.TryLock() {
-		q.mu.contend(patient)
-	}
-	if err = q.enter(task, it, &r); it.Key != nil {
-		q.keyer.release(it.Key)
-	}
-	return err
+	return it, err
 }
 
 // enter admits, queues or refuses a task. It is called with q.mu held, and

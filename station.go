@@ -26,7 +26,7 @@ type station struct {
 	maxTaskSize atomic.Int64
 	aborted     atomic.Bool // set under both locks
 
-	// See lingering.
+	// See linger.go.
 	lingers  atomic.Bool
 	growing  atomic.Bool
 	answered atomic.Int64
@@ -111,27 +111,6 @@ func (s *station) unlock() {
 		s.pool.mu.Lock()
 		s.mu.Lock()
 		s.pool.updateLocked(s)
-		s.pool.unlock()
-	}
-}
-
-// lingering reports whether a free worker should leave the first batch for a
-// moment, although its timeout is 0.
-//
-// Go runs a goroutine that has just been woken before all others, so one caller
-// and one worker can pass batches of one back and forth while the other callers,
-// already answered, wait for a processor. A batch that can still grow therefore
-// stays until those callers have resumed, unless other queues have work too. A
-// lone caller never waits for this, and nobody yields: on a busy machine, a yield
-// costs a time slice.
-func (s *station) lingering() bool {
-	return s.growing.Load() && s.answered.Load() > 0
-}
-
-// resumed records that n answered callers are running again.
-func (s *station) resumed(n int) {
-	if s.answered.Add(-int64(n)) == 0 && s.growing.Load() {
-		s.pool.mu.Lock()
 		s.pool.unlock()
 	}
 }

@@ -111,7 +111,7 @@ func (p *Pool) nextLocked() (*station, *core.Device) {
 		return nil, nil
 	}
 	s := p.stations[seat.ID]
-	if p.sched.NumReady() == 1 && s.lingering() {
+	if p.sched.NumReady() == 1 && p.lingersLocked(s) {
 		return nil, nil
 	}
 	return s, device
@@ -120,6 +120,7 @@ func (p *Pool) nextLocked() (*station, *core.Device) {
 // takeLocked starts the first batch of s. It returns false if the batch has been
 // withdrawn since the queue last reported.
 func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool {
+	w.pool.lingerer.note(now)
 	s.mu.Lock()
 	w.job, w.ctx = s.front.takeLocked(w.job, w.pool.sched.Offer(device))
 	if w.ctx != nil {
