@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"sync"
@@ -38,24 +40,43 @@ const batchSize = 32
 // One worker leaves a processor for the callers, whose time the simulator ignores.
 var poolOptions = batching.Options{Workers: 1}
 
-func compare[In, Out any](ctx context.Context, w io.Writer, model batching.BatchFunc[In, Out], samples []In, length time.Duration) error {
+// measure returns the mean cost of the model's batches, and one that varies as they did.
+func measure[In, Out any](ctx context.Context, model batching.BatchFunc[In, Out], samples []In) (mean, noisy sim.Cost, err error) {
 	// The kernel works on 8 images at a time, so the cost has steps.
-	points, err := sim.Measure(ctx, model, samples, []int{1, 2, 8, 9, 16, 17, 24, 25, batchSize}, 8)
-	if err != nil {
-		return err
+	sizes := []int{1, 2, 4, 8, 9, 16, 17, 24, 25, batchSize}
+	var seen []sim.Point
+	timed := func(ctx context.Context, in []In) ([]Out, error) {
+		defer func(start time.Time) { seen = append(seen, sim.Point{Size: len(in), Time: time.Since(start)}) }(time.Now())
+		return model(ctx, in)
 	}
-	cost, err := sim.Table(points)
+	points, err := sim.Measure(ctx, timed, samples, sizes, 10)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	fullBatch := cost(batching.BatchInfo{Size: batchSize})
-	timeout := batching.QueueOptions{Name: "timeout", MaxBatchSize: batchSize, BatchTimeout: fullBatch / 4}
-	target := batching.QueueOptions{Name: "target", MaxBatchSize: batchSize, LatencyTarget: 3 * fullBatch}
+	if mean, err = sim.Table(points); err != nil {
+		return nil, nil, err
+	}
+	seen, random := seen[len(sizes):], rand.New(rand.NewPCG(1, 0))
+	return mean, func(b batching.BatchInfo) time.Duration {
+		p := seen[random.IntN(len(seen))]
+		return time.Duration(math.Round(float64(mean(b)) * float64(p.Time) / float64(mean(batching.BatchInfo{Size: p.Size}))))
+	}, nil
+}
 
+func compare[In, Out any](ctx context.Context, w io.Writer, model batching.BatchFunc[In, Out], samples []In, length time.Duration) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "options\tload\tpredicted a second\tlive\terror\tpredicted p99\tlive\terror\t")
-	for _, options := range []batching.QueueOptions{timeout, target} {
+	for _, name := range []string{"timeout", "target"} {
 		for _, load := range []float64{0.3, 0.7, 1.5} {
+			mean, cost, err := measure(ctx, model, samples) // each time, since a machine's speed drifts
+			if err != nil {
+				return err
+			}
+			fullBatch := mean(batching.BatchInfo{Size: batchSize})
+			options := batching.QueueOptions{Name: name, MaxBatchSize: batchSize, BatchTimeout: fullBatch / 4}
+			if name == "target" {
+				options.BatchTimeout, options.LatencyTarget = 0, 3*fullBatch
+			}
 			arrivals := sim.Poisson(load*batchSize/fullBatch.Seconds(), length, 1)
 			report, err := sim.Run(sim.Config{
 				Options: poolOptions,
