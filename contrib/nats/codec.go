@@ -1,0 +1,53 @@
+package batchingnats
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// A Codec turns values into bytes and back. The zero value is [encoding/json].
+//
+// Its functions run concurrently. An error or panic fails that value alone, with
+// [ErrCodec]. Decode may keep the bytes, and what Encode returns is only read.
+type Codec[T any] struct {
+	Encode func(T) ([]byte, error)
+	Decode func([]byte) (T, error)
+}
+
+func (c Codec[T]) check(field string) error {
+	if (c.Encode == nil) != (c.Decode == nil) {
+		return fmt.Errorf("batchingnats: Model.%s has only one of Encode and Decode", field)
+	}
+	return nil
+}
+
+// encode names v as what, in its error.
+func (c Codec[T]) encode(what string, v T) (data []byte, err error) {
+	defer blameCodec(&err, "encoding", what)
+	if c.Encode == nil {
+		return json.Marshal(v)
+	}
+	return c.Encode(v)
+}
+
+// decode names the value as what, in its error.
+func (c Codec[T]) decode(what string, data []byte) (v T, err error) {
+	defer blameCodec(&err, "decoding", what)
+	if c.Decode != nil {
+		return c.Decode(data)
+	}
+	var decoded T
+	if err := json.Unmarshal(data, &decoded); err != nil {
+		return v, err
+	}
+	return decoded, nil
+}
+
+func blameCodec(err *error, doing, what string) {
+	if recovered := recover(); recovered != nil {
+		*err = panicError(recovered)
+	}
+	if *err != nil {
+		*err = fmt.Errorf("%w: %s the %s: %w", ErrCodec, doing, what, *err)
+	}
+}

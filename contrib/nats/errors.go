@@ -1,0 +1,37 @@
+package batchingnats
+
+import (
+	"errors"
+	"runtime/debug"
+
+	"github.com/batching/batching"
+)
+
+// What can go wrong on the way to a model and back. Match these with [errors.Is]. The
+// model's own errors, and those of package batching, arrive as they are.
+var (
+	// ErrNoServer means that nothing serves the model's subject. Nothing has run.
+	ErrNoServer = errors.New("batchingnats: no server")
+
+	// ErrNoReply means that a request was sent, and that ClientOptions.Timeout passed or
+	// the connection was closed before its reply came. It may have run.
+	ErrNoReply = errors.New("batchingnats: no reply")
+
+	// ErrRequestTooLarge means that one encoded input is over the payload limit of the
+	// NATS server. It has not run.
+	ErrRequestTooLarge = errors.New("batchingnats: request is too large")
+
+	// ErrReplyTooLarge means that an input has run, and that its encoded result is over
+	// the payload limit of the NATS server.
+	ErrReplyTooLarge = errors.New("batchingnats: reply is too large")
+
+	// ErrCodec means that an input or result could not be encoded or decoded.
+	ErrCodec = errors.New("batchingnats: codec failed")
+
+	// ErrProtocol means that a message was not in the wire format.
+	ErrProtocol = errors.New("batchingnats: malformed message")
+)
+
+func panicError(recovered any) error {
+	return &batching.PanicError{Value: recovered, Stack: debug.Stack()}
+}

@@ -1,0 +1,63 @@
+package batchingnats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/batching/batching"
+)
+
+// An outcome is what became of one item: a value or, if err is set, a failure.
+type outcome[T any] struct {
+	value T
+	err   error
+}
+
+// doMany is the DoMany or TryDoMany of a stage.
+type doMany[In, Out any] func(context.Context, []In) ([]Out, error)
+
+// outcomes calls f under the rules of pipeline.Stage. The error is for the call as a
+// whole, and there are then no outcomes.
+func (f doMany[In, Out]) outcomes(ctx context.Context, in []In) (all []outcome[Out], err error) {
+	defer func() {
+		if recovered := recover(); recovered != nil {
+			all, err = nil, panicError(recovered)
+		}
+	}()
+	out, err := f(ctx, in)
+	var perItem *batching.BatchError
+	switch {
+	case err != nil && !errors.As(err, &perItem):
+		return nil, err
+	case len(out) != len(in):
+		return nil, fmt.Errorf("batchingnats: the stage returned %d results for %d inputs", len(out), len(in))
+	case perItem != nil && len(perItem.Errs) != len(in):
+		return nil, fmt.Errorf("batchingnats: the stage returned a BatchError with %d entries for %d inputs",
+			len(perItem.Errs), len(in))
+	}
+	all = make([]outcome[Out], len(in))
+	for i := range all {
+		if all[i].value = out[i]; perItem != nil {
+			all[i].err = perItem.Errs[i]
+		}
+	}
+	return all, nil
+}
+
+// A panicLog keeps the stacks of panics on the server, since no client gets them.
+type panicLog struct {
+	logger *slog.Logger
+	model  string
+	last   atomic.Pointer[batching.PanicError] // which all the items of a batch share
+}
+
+// note logs err if it is a panic.
+func (l *panicLog) note(err error) {
+	var p *batching.PanicError
+	if errors.As(err, &p) && p.Stack != nil && l.last.Swap(p) != p {
+		l.logger.Error("batchingnats: panic", "model", l.model, "error", err, "stack", string(p.Stack))
+	}
+}
