@@ -77,6 +77,7 @@ func (s *server) handle(serving context.Context, w http.ResponseWriter, r *http.
 	}
 	// Setting a deadline fails only on a broken connection, as the next read will.
 	stopReading := func(after time.Duration) { _ = conn.SetReadDeadline(time.Now().Add(after)) }
+	startWriting := func() { _ = conn.SetWriteDeadline(time.Now().Add(idleLimit)) }
 	defer stopReading(lastWords)
 	defer context.AfterFunc(serving, func() { stopReading(0) })()
 
@@ -89,6 +90,7 @@ func (s *server) handle(serving context.Context, w http.ResponseWriter, r *http.
 		return
 	}
 	source, retry, err := parseRequest(r)
+	startWriting()
 	if err != nil {
 		fail(w, explain(serving, err))
 		return
@@ -100,7 +102,7 @@ func (s *server) handle(serving context.Context, w http.ResponseWriter, r *http.
 	for start := time.Duration(0); conn.Flush() == nil; start += silero.FrameTime {
 		stopReading(idleLimit) // before next looks at serving, or this could undo a shutdown
 		answer, err := next(serving, source, st, retry)
-		_ = conn.SetWriteDeadline(time.Now().Add(idleLimit))
+		startWriting()
 		if errors.Is(err, io.EOF) {
 			return
 		}
