@@ -38,6 +38,15 @@ func (a *alarm) now() core.Time {
 	return min(core.Time(a.clock.Now().Sub(a.origin)), core.Last)
 }
 
+// wallOrigin returns the origin by the wall clock as it is set now.
+func (a *alarm) wallOrigin() time.Time {
+	if a.clock != nil {
+		return a.origin
+	}
+	now := time.Now()
+	return now.Add(a.origin.Sub(now))
+}
+
 // ringBy makes sure that the alarm rings no later than t. Setting it costs a
 // system call, so one that is set too early is left to ring for nothing.
 func (a *alarm) ringBy(t core.Time) {

@@ -23,10 +23,11 @@ func (s *Swappable[In, Out]) submitter() any { return swappableSubmitter[In, Out
 // Submit implements async.Submitter.
 func (s batcherSubmitter[In, Out]) Submit(ctx context.Context, in []In, out []Out, l async.Listener) async.Call {
 	b, scope := s.batcher, scopeOf(ctx)
-	if b.item.size != nil || b.item.key != nil || b.paced || scope.within(b.pool) || ctx.Err() != nil {
+	if b.item.size != nil || b.item.key != nil || b.paced || b.pool.tracer.Load() != nil ||
+		scope.within(b.pool) || ctx.Err() != nil {
 		return nil
 	}
-	c := b.newCall(ctx, len(in))
+	c := b.newCall(ctx, len(in), nil)
 	c.in, c.out, c.listener = in, out, l
 	c.items, c.described = len(in), core.Items{N: len(in), Priority: int8(scope.priority)}
 	b.mu.Lock()

@@ -63,6 +63,8 @@ func (j *taskJob[T]) dismissCallers() {}
 
 func (j *taskJob[T]) succeeded() bool { return j.err == nil }
 
+func (j *taskJob[T]) account() ([]*tracedCall, error) { return nil, j.err }
+
 func (j *taskJob[T]) late(now core.Time) (n int) {
 	for _, deadline := range j.taken.Deadlines {
 		if deadline < now {

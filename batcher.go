@@ -23,8 +23,9 @@ import (
 // With AllowedSizes, in is padded with copies of its first item, for which it must
 // return results too; [BatchInfo] has the real number.
 //
-// The context holds no caller's values. It is cancelled when all the callers have
-// left, when Shutdown gives up, and when the function has returned.
+// The context holds no caller's values, but for those that an [Observer] keeps to
+// trace it. It is cancelled when all the callers have left, when Shutdown gives up,
+// and when the function has returned.
 type BatchFunc[In, Out any] func(ctx context.Context, in []In) ([]Out, error)
 
 // A Batcher turns single calls into batched calls of a [BatchFunc]. Its methods

@@ -37,6 +37,7 @@ type call[In, Out any] struct {
 	oneIn      [1]In           // these back in and out, except during a DoMany
 	oneOut     [1]Out
 
+	trace       *tracedCall // or nil
 	moreBatches []*batchContext
 	in          []In
 	out         []Out
@@ -48,13 +49,16 @@ type call[In, Out any] struct {
 	claim[In, Out]
 }
 
-func (b *Batcher[In, Out]) newCall(ctx context.Context, items int) *call[In, Out] {
+func (b *Batcher[In, Out]) newCall(ctx context.Context, items int, trace *tracedCall) *call[In, Out] {
 	c, ok := b.calls.Get().(*call[In, Out])
 	if !ok {
 		c = &call[In, Out]{wake: make(chan struct{}, 1)}
 		c.batcher, c.in, c.out = b, c.oneIn[:], c.oneOut[:]
 	}
 	c.done, c.unanswered, c.over = ctx.Done(), items, false
+	if trace != nil {
+		c.trace = trace
+	}
 	return c
 }
 
@@ -62,8 +66,8 @@ func (b *Batcher[In, Out]) newCall(ctx context.Context, items int) *call[In, Out
 // for itself there.
 func (c *call[In, Out]) recycle() {
 	c.done, c.oneIn, c.oneOut = nil, [1]In{}, [1]Out{}
-	if c.items > 0 || c.errs != nil {
-		c.in, c.out, c.errs, c.listener = c.oneIn[:], c.oneOut[:], nil, nil
+	if c.items > 0 || c.errs != nil || c.trace != nil {
+		c.in, c.out, c.errs, c.listener, c.trace = c.oneIn[:], c.oneOut[:], nil, nil, nil
 		c.claim = claim[In, Out]{batcher: c.batcher}
 	}
 	c.batcher.calls.Put(c)

@@ -16,7 +16,8 @@ type callJob[In, Out any] struct {
 	ctx     *batchContext
 	taken   core.Batch[span[In, Out]] // a span that gather dropped is empty; Sizes is then by item
 
-	attached  int // calls that gather found still waiting
+	attached  int           // calls that gather found still waiting
+	traced    []*tracedCall // of those
 	gathered  bool
 	scattered bool
 
@@ -61,6 +62,8 @@ func (j *callJob[In, Out]) dismissCallers() {
 
 func (j *callJob[In, Out]) succeeded() bool { return j.err == nil && j.halves == nil }
 
+func (j *callJob[In, Out]) account() ([]*tracedCall, error) { return j.traced, j.err }
+
 func (j *callJob[In, Out]) late(now core.Time) (n int) {
 	for i, deadline := range j.taken.Deadlines {
 		if s := &j.taken.Entries[i]; deadline < now {
@@ -85,6 +88,9 @@ func (j *callJob[In, Out]) run() {
 		if j.ctx.addCallers(j.attached) || b.aborted.Load() {
 			j.dismissCallers()
 			return
+		}
+		if len(j.traced) > 0 {
+			j.ctx.values = layeredValues{j.ctx.values, j.traced[0].values}
 		}
 		if b.isolates {
 			j.in = append(j.in, in...)
@@ -131,6 +137,10 @@ func (j *callJob[In, Out]) gather() []In {
 			if !c.attachedLocked(j.ctx) {
 				c.attachLocked(j.ctx)
 				j.attached++
+				if c.trace != nil {
+					c.trace.served = true
+					j.traced = append(j.traced, c.trace)
+				}
 			}
 			in = append(in, c.in[s.lo:s.hi]...)
 		}

@@ -48,17 +48,27 @@ func (p *Pool) drain(ctx context.Context, chooseLocked func() []*station) error 
 		}
 	}
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.stations) == 0 && p.workers > 0 {
-		p.settled.Wait()
-	}
+	awaitFeeds(ctx, p.settle()...)
 	for _, s := range stations {
 		if s.stranded {
 			return fmt.Errorf("%w: queue %q had work, and no device in service", ErrAborted, s.name)
 		}
 	}
 	return nil
+}
+
+// settle waits for the workers to stop if no queue is left, and then returns the
+// observations, which are all that may still have a goroutine.
+func (p *Pool) settle() []*Observation {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.stations) == 0 && p.workers > 0 {
+		p.settled.Wait()
+	}
+	if len(p.stations) > 0 {
+		return nil
+	}
+	return slices.Clone(p.observations)
 }
 
 // abort gives up on the unfinished work of closed queues.

@@ -64,14 +64,18 @@ type BatchInfo struct {
 // BatchInfoFromContext describes the batch whose context ctx is, or derives from.
 func BatchInfoFromContext(ctx context.Context) (BatchInfo, bool) {
 	s := scopeOf(ctx)
-	c, e := s.batch, s.extent
-	if c == nil {
+	if s.batch == nil {
 		return BatchInfo{}, false
 	}
+	return s.batch.info(s.extent), true
+}
+
+// info describes the batch, or the part of it that e measures.
+func (c *batchContext) info(e *extent) BatchInfo {
 	return BatchInfo{
 		Queue: c.station.name, Device: c.device.Path(), Reason: c.reason, Wait: c.wait,
 		Items: e.items, Size: e.size, Padding: e.paddedSize - e.size, PaddingItems: e.paddedItems - e.items,
-	}, true
+	}
 }
 
 // An extent is how much a callback is given.
@@ -101,6 +105,7 @@ func (s *station) pad(items, size int, sizes []int) extent {
 type batchContext struct {
 	station *station
 	device  *core.Device
+	values  context.Context // profile labels and traces; fixed before the callback starts
 
 	extent
 	wait   time.Duration
@@ -126,7 +131,7 @@ func (c *batchContext) Deadline() (time.Time, bool) { return time.Time{}, false 
 
 func (c *batchContext) Done() <-chan struct{} {
 	if c.inner.Load() == nil {
-		ctx, cancel := context.WithCancel(c.station.pool.labels)
+		ctx, cancel := context.WithCancel(c.values)
 		c.inner.CompareAndSwap(nil, &cancelContext{ctx, cancel})
 	}
 	_ = c.Err()
@@ -152,7 +157,7 @@ func (c *batchContext) Value(key any) any {
 	if inner := c.inner.Load(); inner != nil {
 		return inner.Value(key) // lets derived contexts attach without a goroutine
 	}
-	return c.station.pool.labels.Value(key) // so that pprof.Do puts them back
+	return c.values.Value(key) // so that pprof.Do puts the labels back
 }
 
 // String keeps fmt from reading the fields.

@@ -43,9 +43,13 @@ func (p *Pool) Devices() []DeviceStats {
 	defer p.mu.Unlock()
 	var all []DeviceStats
 	for _, d := range p.devices.All() {
-		all = append(all, DeviceStats{d.Path(), d.InService(), d.Running(), p.devices.Free(d)})
+		all = append(all, p.deviceStatsLocked(d))
 	}
 	return all
+}
+
+func (p *Pool) deviceStatsLocked(d *core.Device) DeviceStats {
+	return DeviceStats{d.Path(), d.InService(), d.Running(), p.devices.Free(d)}
 }
 
 // DisableDevice takes a device and its parts out of service. No batch starts there

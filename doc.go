@@ -108,6 +108,10 @@ from [BatchInfoFromContext]. Small batches that left with [ReasonTimeout] mean t
 few requests arrive within the timeout. Full batches with long waits mean that the
 workers are the limit.
 
+[Pool.Observe] reports each batch as it finishes. The modules contrib/prometheus and
+contrib/otel use it for metrics and spans. Workers carry profile labels, and each
+batch is a task and a region in [runtime/trace].
+
 # Testing your own code
 
 Neither way below needs a sleep.

@@ -9,7 +9,8 @@ import (
 
 // Options configures a [Pool] or a [SharedScheduler]. The zero value is useful.
 type Options struct {
-	// Name labels the workers in profiles, under the key "batching.pool".
+	// Name labels the pool's metrics and, under the key "batching.pool", its workers
+	// in profiles.
 	Name string
 
 	// Workers is the number of batches that can run at once, at most 65,536. For
@@ -34,7 +35,7 @@ type Options struct {
 
 // QueueOptions configures a [Queue] or a [Batcher]. The zero value is useful.
 type QueueOptions struct {
-	// Name identifies the queue in logs and in [BatchInfo].
+	// Name identifies the queue in logs, metrics and [BatchInfo].
 	Name string
 
 	// MaxBatchSize is a hard cap on the summed sizes in a batch. 0 means 1000.

@@ -9,6 +9,7 @@ import (
 	"runtime/pprof"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/batching/batching/internal/core"
 )
@@ -29,7 +30,10 @@ type Pool struct {
 	opts    Options
 	labels  context.Context // holds the workers' profile labels
 	devices *core.Devices   // its shape is fixed; mu guards the rest
-	faults  faultCounters   // of all its queues, which go on counting after they close
+
+	tracer atomic.Pointer[Observation] // the one with Trace, if any; set under mu
+	_      [64]byte                    // every call reads the above, and other cores write the below
+	faults faultCounters               // of all its queues, which go on counting after they close
 
 	mu       mutex
 	sched    *core.Scheduler
@@ -45,6 +49,8 @@ type Pool struct {
 	wake     sync.Cond // there is a batch to take, or no queue left
 	settled  sync.Cond // there is a queue, or no worker left
 	retired  Stats     // the sum for the queues that have drained
+
+	observations []*Observation
 }
 
 // NewPool returns a pool, or an error that names the option at fault.
@@ -64,6 +70,9 @@ func NewPool(opts Options) (*Pool, error) {
 	return p, nil
 }
 
+// Name returns Options.Name.
+func (p *Pool) Name() string { return p.opts.Name }
+
 // add seats a new queue, and starts the workers if it is the only one.
 func (p *Pool) add(s *station) error {
 	p.mu.Lock()
@@ -76,6 +85,9 @@ func (p *Pool) add(s *station) error {
 	}
 	s.seat.ID = len(p.stations)
 	p.stations = append(p.stations, s)
+	for _, o := range p.observations {
+		o.openedLocked(s)
+	}
 	for ; p.workers < p.opts.Workers; p.workers++ {
 		go (&worker{pool: p}).work()
 	}
@@ -107,7 +119,11 @@ func (p *Pool) updateLocked(s *station) {
 // retireLocked forgets a drained queue, and stops the workers if it is the last.
 func (p *Pool) retireLocked(s *station) {
 	p.sched.Remove(&s.seat)
-	p.retired.add(s.statsLocked())
+	stats := s.statsLocked()
+	p.retired.add(stats)
+	for _, o := range p.observations {
+		o.retiredLocked(s, stats)
+	}
 	last := len(p.stations) - 1
 	p.stations[last].seat.ID = s.seat.ID
 	p.stations[s.seat.ID] = p.stations[last]

@@ -142,12 +142,12 @@ func TestPoolWithoutQueuesHoldsNothingAndCanBeUsedAgain(t *testing.T) {
 	}
 }
 
-// labelled reports whether any goroutine has the pool's label.
-func labelled(t *testing.T, pool string) bool {
+// labelled reports whether any goroutine has the profile label.
+func labelled(t *testing.T, key, value string) bool {
 	t.Helper()
 	var profile strings.Builder
 	require.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
-	return strings.Contains(profile.String(), `"batching.pool":"`+pool+`"`)
+	return strings.Contains(profile.String(), `"`+key+`":"`+value+`"`)
 }
 
 func TestWorkersAreLabelledInProfiles(t *testing.T) {
@@ -155,10 +155,10 @@ func TestWorkersAreLabelledInProfiles(t *testing.T) {
 		got := sink{then: runtime.Goexit}
 		q := newQueue(t, newPool(t, batching.Options{Name: "gpus", Workers: 1}), pairs, got.handler(unsplit))
 		synctest.Wait()
-		assert.True(t, labelled(t, "gpus"))
+		assert.True(t, labelled(t, "batching.pool", "gpus"))
 		schedule(t, q, 2)
 		synctest.Wait()
-		assert.True(t, labelled(t, "gpus"), "a worker's successor")
+		assert.True(t, labelled(t, "batching.pool", "gpus"), "a worker's successor")
 	})
 }
 
@@ -170,6 +170,6 @@ func TestWorkerLabelSurvivesPprofDo(t *testing.T) {
 				return in, nil
 			})
 		startDo(t.Context(), b, 1).requireValue(t, 1)
-		assert.True(t, labelled(t, "tpus"))
+		assert.True(t, labelled(t, "batching.pool", "tpus"))
 	})
 }

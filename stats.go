@@ -142,6 +142,23 @@ func (s *Stats) add(o Stats) {
 	s.Late += o.Late
 }
 
+// addWithFaults adds all but the costs.
+func (s *Stats) addWithFaults(o Stats) {
+	s.add(o)
+	s.Refused.Full += o.Refused.Full
+	s.Refused.TooLarge += o.Refused.TooLarge
+	s.Refused.TooLate += o.Refused.TooLate
+	s.Refused.Invalid += o.Refused.Invalid
+	s.Refused.Closed += o.Refused.Closed
+	s.Refused.Nested += o.Refused.Nested
+	s.Refused.Cancelled += o.Refused.Cancelled
+	s.Cancelled += o.Cancelled
+	s.Failed += o.Failed
+	s.Evicted += o.Evicted
+	s.Expired += o.Expired
+	s.Retries += o.Retries
+}
+
 // batchCounters are written by workers, outside the locks.
 type batchCounters struct {
 	batches                    [core.NumReasons]atomic.Int64

@@ -11,6 +11,10 @@ import (
 // err cannot: a BatchFunc may return any error.
 
 func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, admitted bool, err error) {
+	trace := b.trace(ctx)
+	if trace != nil {
+		defer trace.end(b.name, &err)
+	}
 	priority, err := b.checkContext(ctx, 1)
 	if err != nil {
 		return out, false, err
@@ -21,7 +25,7 @@ func (b *Batcher[In, Out]) do(ctx context.Context, in In, wait bool) (out Out, a
 			return out, false, b.refuse(err, 1)
 		}
 	}
-	c := b.newCall(ctx, 1)
+	c := b.newCall(ctx, 1, trace)
 	c.oneIn[0] = in
 
 	b.mu.Lock()
@@ -85,6 +89,10 @@ func join[E any](s *station, q *core.Queue[E], e E, it core.Item) (t core.Ticket
 }
 
 func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) (out []Out, admitted bool, err error) {
+	trace := b.trace(ctx)
+	if trace != nil {
+		defer trace.end(b.name, &err)
+	}
 	priority, err := b.checkContext(ctx, len(in))
 	if err != nil {
 		return nil, false, err
@@ -103,7 +111,7 @@ func (b *Batcher[In, Out]) doMany(ctx context.Context, in []In, wait bool) (out 
 
 	out = make([]Out, len(in))
 	if refused < len(in) {
-		c := b.newCall(ctx, len(in)-refused)
+		c := b.newCall(ctx, len(in)-refused, trace)
 		c.in, c.out, c.errs, c.described = in, out, errs, items
 		b.mu.Lock()
 		if !b.joinAll(c) {

@@ -204,6 +204,11 @@ type trialQueue struct{ Queue[trial] }
 
 func (q *trialQueue) abortLocked() { q.tasks.Discard() }
 
+func (s *station) isTrial() bool {
+	_, ok := s.front.(*trialQueue)
+	return ok
+}
+
 // warm runs the sizes on a device, which is nil if the pool has none.
 func (w *warmUp) warm(d *core.Device) {
 	sizes, where := w.sizes(), ""

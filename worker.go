@@ -2,6 +2,7 @@ package batching
 
 import (
 	"runtime/pprof"
+	"runtime/trace"
 
 	"github.com/batching/batching/internal/core"
 )
@@ -19,6 +20,9 @@ type job interface {
 
 	// succeeded reports, after run, whether the callback did at the first try.
 	succeeded() bool
+
+	// account returns, after run, the traced callers and the error of the first try.
+	account() ([]*tracedCall, error)
 
 	// late returns how many of the items that ran have a deadline before now.
 	late(now core.Time) int
@@ -46,7 +50,11 @@ func (w *worker) work() {
 		}
 	}()
 	for ok := w.ctx != nil || w.exchange(); ok; ok = w.exchange() {
-		w.job.run()
+		if w.ctx.values == w.pool.labels && !trace.IsEnabled() {
+			w.job.run()
+		} else {
+			w.runVisibly()
+		}
 	}
 	stopped = true
 }
@@ -126,7 +134,7 @@ func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool
 	if w.ctx != nil {
 		w.run, w.started, w.index = s.seat.Start(device), now, len(s.running)
 		s.running = append(s.running, w)
-		w.ctx.device = device
+		w.ctx.device, w.ctx.values = device, w.pool.labelsLocked(s)
 		if s.started == nil {
 			s.started = new(batchCounters)
 		}
@@ -145,6 +153,11 @@ func (w *worker) finishLocked(now core.Time) {
 		late := w.job.late(now)
 		s.started.onTime += int64(ctx.items - late)
 		s.started.late += int64(late)
+	}
+	for _, o := range w.pool.observations {
+		if ctx.items > 0 && !s.isTrial() {
+			o.finishedLocked(w, took)
+		}
 	}
 	w.ctx = nil
 	w.job.reset()

@@ -9,9 +9,9 @@ type Submitter[In, Out any] interface {
 	// Submit begins a DoMany of at least one item, whose results go to out. Both
 	// slices are the batcher's until Wait has returned.
 	//
-	// It neither blocks nor calls a size or key function, so a worker may call it.
-	// If the items would need such a function, a wait for room or a verdict on their
-	// deadline, or would be refused, it returns nil and leaves no trace: the caller
+	// It neither blocks nor calls a size, key or trace function, so a worker may call
+	// it. If the items would need such a function, a wait for room or a verdict on their
+	// deadline, or would be refused, it returns nil and changes nothing: the caller
 	// then uses DoMany.
 	Submit(ctx context.Context, in []In, out []Out, l Listener) Call
 }

@@ -186,6 +186,9 @@ func (d *Device) Path() string {
 // Running returns the number of batches on d and its parts.
 func (d *Device) Running() int { return d.running }
 
+// IsLeaf reports whether the device has no parts, so that batches run on it.
+func (d *Device) IsLeaf() bool { return len(d.parts) == 0 }
+
 // SetInService says whether batches may start on d and its parts.
 func (s *Scheduler) SetInService(d *Device, in bool) {
 	if d.out == !in {

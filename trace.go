@@ -1,0 +1,88 @@
+package batching
+
+import (
+	"context"
+	"runtime/pprof"
+	"runtime/trace"
+	"time"
+
+	"github.com/batching/batching/internal/core"
+)
+
+// A tracedCall is what the pool keeps of a call that Observer.Trace has chosen.
+type tracedCall struct {
+	tracer  *Observation
+	values  context.Context
+	arrived core.Time
+	served  bool // it has been in a batch; written under call.mu, until the call is over
+}
+
+// trace begins a call, and returns nil if it is not traced.
+func (s *station) trace(ctx context.Context) *tracedCall {
+	if o := s.pool.tracer.Load(); o != nil {
+		return o.beginCall(ctx, s.name)
+	}
+	return nil
+}
+
+func (o *Observation) beginCall(ctx context.Context, queue string) *tracedCall {
+	returned := false
+	defer o.catch(queue, &returned)
+	values := o.observer.Trace(ctx)
+	if returned = true; values == nil {
+		return nil
+	}
+	return &tracedCall{tracer: o, values: context.WithoutCancel(values), arrived: o.pool.alarm.now()}
+}
+
+// end follows a call that has returned *err.
+func (c *tracedCall) end(queue string, err *error) {
+	o := c.tracer
+	if c.served || *err == nil || *err == ErrClosed || o.observer.Unserved == nil { //nolint:errorlint // as in succession.successor
+		return
+	}
+	now := o.pool.alarm.now()
+	e := UnservedEvent{c.until(now), queue, o.pool.alarm.wallOrigin().Add(time.Duration(now)), *err}
+	o.call(queue, func() { o.observer.Unserved(e) })
+}
+
+func (c *tracedCall) until(t core.Time) Caller { return Caller{c.values, t.Sub(c.arrived)} }
+
+// layeredValues has the values of one context, and beneath them those of another.
+type layeredValues struct {
+	context.Context
+	beneath context.Context
+}
+
+func (c layeredValues) Value(key any) any {
+	if v := c.Context.Value(key); v != nil {
+		return v
+	}
+	return c.beneath.Value(key)
+}
+
+// labelsLocked returns the context with the profile labels for a batch of s.
+func (p *Pool) labelsLocked(s *station) context.Context {
+	if len(p.observations) > 0 {
+		if f := p.observations[0].families[s.name]; f != nil {
+			return f.labels
+		}
+	}
+	return p.labels
+}
+
+// runVisibly runs the batch under its queue's profile labels, and as a task of
+// runtime/trace if that is on.
+func (w *worker) runVisibly() {
+	c := w.ctx
+	pprof.SetGoroutineLabels(c.values)
+	defer pprof.SetGoroutineLabels(w.pool.labels)
+	if trace.IsEnabled() && c.items == 0 { // after runtime.Goexit, the task has ended
+		ctx, task := trace.NewTask(c.values, "batching.batch")
+		c.values = ctx
+		defer task.End()
+		defer trace.StartRegion(ctx, "batching.batch "+c.station.name).End()
+		defer func() { trace.Logf(ctx, "batching.batch", "%+v", c.info(&c.extent)) }()
+	}
+	w.job.run()
+}
