@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ type RoundTrip struct {
 	Callers   int
 	BatchSize int
 	Timeout   time.Duration
+	Parent    context.Context // of the callers' contexts; may be nil
 }
 
 // Turn returns the turn of the contestant that newService starts. It measures
@@ -51,7 +53,7 @@ func (r RoundTrip) call(m *meter, service entrant.Service, d time.Duration) (dig
 	var units atomic.Int64
 	var sum atomic.Uint64
 	caller := func(int) error {
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(cmp.Or(r.Parent, context.Background()))
 		defer cancel()
 		startTimer()
 		var sent digest
