@@ -90,7 +90,7 @@ func (j *callJob[In, Out]) run() {
 			return
 		}
 		if len(j.traced) > 0 {
-			j.ctx.values = layeredValues{j.ctx.values, j.traced[0].values}
+			j.traced = j.ctx.serve(j.traced)
 		}
 		if b.isolates {
 			j.in = append(j.in, in...)
@@ -138,7 +138,6 @@ func (j *callJob[In, Out]) gather() []In {
 				c.attachLocked(j.ctx)
 				j.attached++
 				if c.trace != nil {
-					c.trace.served = true
 					j.traced = append(j.traced, c.trace)
 				}
 			}

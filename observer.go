@@ -27,10 +27,10 @@ type Observer struct {
 	// that name. It is never left out, so what is kept by name can be freed here.
 	Closed func(queue string)
 
-	// Trace runs at the start of each call of a [Batcher], on the caller's goroutine.
-	// For a call that is not to be traced it returns nil. Otherwise it returns a new
-	// context with the values to keep, such as a span's identity, since the caller's
-	// own may be reused once the call has returned.
+	// Trace runs at the start of each call of a [Batcher], on the caller's goroutine,
+	// so a slow one delays that call. For a call that is not to be traced it returns
+	// nil. Otherwise it returns a new context with the values to keep, such as a span's
+	// identity, since the caller's own may be reused once the call has returned.
 	//
 	// That context comes back in a [Caller]. A [BatchFunc] finds the values of its
 	// first traced caller in its own context, so that the model's spans join a trace.
@@ -48,7 +48,7 @@ type BatchEvent struct {
 	Start   time.Time     // when a worker took it
 	Run     time.Duration // from then until the worker was free again
 	Err     error         // what failed the batch as a whole, before any retry
-	Callers []Caller      // those that are traced; not to be changed
+	Callers []Caller      // those that this observer traces; not to be changed
 }
 
 // An UnservedEvent describes a traced call that was refused, evicted, too late or
@@ -126,10 +126,12 @@ func (o *Observation) finishedLocked(w *worker, took time.Duration) {
 	n := notice{started: w.started}
 	n.BatchInfo, n.Run = ctx.info(&ctx.extent), took
 	var traced []*tracedCall
-	if traced, n.Err = w.job.account(); len(traced) > 0 {
-		n.Callers = make([]Caller, len(traced))
-		for i, call := range traced {
-			n.Callers[i] = call.until(w.started)
+	if traced, n.Err = w.job.account(); len(traced) > 0 && o.observer.Trace != nil {
+		n.Callers = make([]Caller, 0, len(traced))
+		for _, call := range traced {
+			if call.tracer == o { // and not one that has been stopped since
+				n.Callers = append(n.Callers, call.until(w.started))
+			}
 		}
 	}
 	if o.postLocked(&n) {

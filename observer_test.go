@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/pprof"
 	"runtime/trace"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -169,6 +171,58 @@ func TestObserverHearsOfTracedCallsThatReachNoBatch(t *testing.T) {
 	})
 }
 
+// The inputs are large, so that Shutdown often gives up while the worker copies them.
+func TestTracedCallIsHeardOnceIfItsBatchIsTakenButNeverRuns(t *testing.T) {
+	type large [1 << 16]byte
+	in := make([]large, 32)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 10 {
+		p := soloPool(t)
+		l := listen(t, p)
+		b, err := batching.NewBatcher(p, batching.QueueOptions{}, func(ctx context.Context, _ []large) ([]int, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		})
+		require.NoError(t, err)
+		var caller sync.WaitGroup
+		caller.Go(func() { _, _ = b.DoMany(as(t.Context(), "caller"), in) })
+		for b.Stats().Running == 0 {
+			runtime.Gosched()
+		}
+		require.ErrorIs(t, b.Shutdown(ended), context.Canceled)
+		caller.Wait()
+		require.NoError(t, p.Close())
+
+		heard := len(l.unserved.all())
+		for _, e := range l.batches.all() {
+			heard += len(e.Callers)
+		}
+		require.Equal(t, 1, heard)
+	}
+}
+
+func TestObserverHearsOnlyOfTheCallsThatItTracesAndNotAfterStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := soloPool(t)
+		b, first := newBatcher(t, p, batching.QueueOptions{BatchTimeout: time.Minute}, negate), listen(t, p)
+		var untraced journal[batching.BatchEvent]
+		observe(t, p, batching.Observer{Batch: untraced.add})
+		ctx, cancel := context.WithTimeout(as(t.Context(), "leaves"), time.Second)
+		defer cancel()
+		startDo(ctx, b, 1)
+		startDo(as(t.Context(), "first's"), b, 2)
+		first.Stop()
+		second := listen(t, p)
+		startDo(as(t.Context(), "second's"), b, 3)
+		elapse(time.Hour)
+
+		assert.Empty(t, first.unserved.all())
+		assert.Empty(t, untraced.all()[0].Callers)
+		assert.Equal(t, map[any]time.Duration{"second's": time.Minute}, waits(second.batches.all()[0].Callers...))
+	})
+}
+
 func TestStuckObserverHoldsUpNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const batches = 40_000
@@ -265,6 +319,41 @@ func TestSnapshotSumsTheQueuesOfANameUntilTheLastCloses(t *testing.T) {
 		assert.Empty(t, l.Snapshot().Queues)
 		assert.Equal(t, []string{"m"}, l.closed.all())
 	})
+}
+
+func TestSnapshotCountsTheCallersWhoWakeAfterTheirQueueHasGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := busyPool(t)
+		l, opts := listen(t, p), batching.QueueOptions{Name: "m"}
+		newBatcher(t, p, opts, negate)
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		for round := range 3 {
+			b := newBatcher(t, p, opts, negate)
+			call := startDo(t.Context(), b, 1)
+			require.ErrorIs(t, b.Shutdown(ended), context.Canceled)
+			call.requireErr(t, batching.ErrAborted)
+			assert.EqualValues(t, round+1, l.Snapshot().Queues["m"].Failed)
+		}
+	})
+}
+
+func TestSnapshotNeverHasMoreBatchesRunningThanWorkers(t *testing.T) {
+	p := soloPool(t)
+	o := observe(t, p, batching.Observer{})
+	var callers sync.WaitGroup
+	for range 64 {
+		b := newBatcher(t, p, batching.QueueOptions{MaxBatchSize: 1}, func(_ context.Context, in []int) ([]int, error) {
+			runtime.Gosched()
+			return in, nil
+		})
+		callers.Go(func() { _, _ = b.DoMany(t.Context(), upTo(200)) })
+	}
+	defer callers.Wait()
+	for s := o.Snapshot(); s.Total.Items < 64*200; s = o.Snapshot() {
+		require.LessOrEqual(t, s.Total.Running, s.Workers)
+		runtime.Gosched()
+	}
 }
 
 func TestStoppedObserverHearsNoMoreAndMakesWayForAnotherTracer(t *testing.T) {

@@ -33,6 +33,7 @@ func (o *Observation) Snapshot() Snapshot {
 	p := o.pool
 	s := Snapshot{Workers: p.opts.Workers, Total: p.Stats(), Dropped: o.dropped.Load()}
 	p.mu.Lock()
+	s.Total.Running = p.sched.Running() // a sum over queues may meet one worker twice
 	names := slices.Collect(maps.Keys(o.families))
 	for _, d := range p.devices.All() {
 		if d.IsLeaf() {
@@ -55,13 +56,23 @@ func (o *Observation) Snapshot() Snapshot {
 // A family is the queues of one name. It is guarded by pool.mu.
 type family struct {
 	open      map[*station]struct{}
-	retired   Stats
+	retired   Stats           // without the faults in latest
+	latest    *faultCounters  // of the queue that retired last, whose callers count theirs as they wake
 	labels    context.Context // the pool's profile labels, and the name
 	announced bool            // the observer has been sent a batch
 }
 
+// retiredLocked returns the sum for the queues that have drained.
+func (f *family) retiredLocked() (sum Stats) {
+	if f.latest != nil {
+		f.latest.read(&sum)
+	}
+	sum.addWithFaults(f.retired)
+	return sum
+}
+
 func (f *family) statsLocked() Stats {
-	sum := f.retired
+	sum := f.retiredLocked()
 	for s := range f.open {
 		s.mu.Lock()
 		sum.addWithFaults(s.statsLocked())
@@ -88,8 +99,10 @@ func (o *Observation) retiredLocked(s *station, last Stats) {
 		return
 	}
 	f := o.families[s.name]
-	f.retired.addWithFaults(last)
 	if delete(f.open, s); len(f.open) > 0 {
+		s.faults.CompareAndSwap(nil, new(faultCounters))
+		f.retired, f.latest = f.retiredLocked(), s.faults.Load()
+		f.retired.add(last)
 		return
 	}
 	delete(o.families, s.name)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"runtime/pprof"
 	"runtime/trace"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/batching/batching/internal/core"
@@ -14,7 +16,18 @@ type tracedCall struct {
 	tracer  *Observation
 	values  context.Context
 	arrived core.Time
-	served  bool // it has been in a batch; written under call.mu, until the call is over
+	fate    atomic.Uint32 // 0 until a batch that is sure to run, or the call's end, decides it
+}
+
+// The fates of a tracedCall.
+const (
+	served = 1 + iota
+	unserved
+)
+
+// meets gives the call the fate unless it has one, and reports whether it has that.
+func (c *tracedCall) meets(fate uint32) bool {
+	return c.fate.CompareAndSwap(0, fate) || c.fate.Load() == fate
 }
 
 // trace begins a call, and returns nil if it is not traced.
@@ -38,12 +51,25 @@ func (o *Observation) beginCall(ctx context.Context, queue string) *tracedCall {
 // end follows a call that has returned *err.
 func (c *tracedCall) end(queue string, err *error) {
 	o := c.tracer
-	if c.served || *err == nil || *err == ErrClosed || o.observer.Unserved == nil { //nolint:errorlint // as in succession.successor
+	if *err == nil || *err == ErrClosed { //nolint:errorlint // as in succession.successor
+		return
+	}
+	if o.observer.Unserved == nil || o.pool.tracer.Load() != o || !c.meets(unserved) {
 		return
 	}
 	now := o.pool.alarm.now()
 	e := UnservedEvent{c.until(now), queue, o.pool.alarm.wallOrigin().Add(time.Duration(now)), *err}
 	o.call(queue, func() { o.observer.Unserved(e) })
+}
+
+// serve is for a batch that is about to run. It returns those of the gathered calls
+// that have not ended unserved meanwhile, and gives c the values of the first.
+func (c *batchContext) serve(calls []*tracedCall) []*tracedCall {
+	calls = slices.DeleteFunc(calls, func(call *tracedCall) bool { return !call.meets(served) })
+	if len(calls) > 0 {
+		c.values = layeredValues{c.values, calls[0].values}
+	}
+	return calls
 }
 
 func (c *tracedCall) until(t core.Time) Caller { return Caller{c.values, t.Sub(c.arrived)} }

@@ -104,6 +104,9 @@ func (s *Scheduler) count(delta int) {
 	}
 }
 
+// Running returns the number of running batches.
+func (s *Scheduler) Running() int { return s.running }
+
 // SetTime sets the scheduler's time.
 func (s *Scheduler) SetTime(now Time) { s.now = now }
 
