@@ -6,8 +6,8 @@
 // Hundreds of callers use every method of every kind of queue, with keys,
 // priorities, deadlines and cancellations. The callbacks fail, panic and call
 // runtime.Goexit, and the queues are reconfigured, closed, shut down and replaced
-// all the while. The command stops by itself, and its exit status is 1 if a promise
-// was broken.
+// all the while, and observers come and go. The command stops by itself, and its exit
+// status is 1 if a promise was broken.
 //
 // The seed fixes each goroutine's choices, but not how they interleave.
 package main

@@ -54,6 +54,10 @@ func run(cfg config, w io.Writer) error {
 	}
 	s := &soak{config: cfg, start: time.Now(), pool: pool}
 
+	var watch watcher
+	if err := watch.start(s); err != nil {
+		return err
+	}
 	var churn churner
 	if err := churn.start(s); err != nil {
 		return err
@@ -63,6 +67,7 @@ func run(cfg config, w io.Writer) error {
 	helpers.Go(func() { churn.run(ctx) })
 	helpers.Go(func() { s.retune(ctx) })
 	helpers.Go(func() { s.repair(ctx) })
+	helpers.Go(func() { watch.run(ctx) })
 	helpers.Go(func() { s.load.regulate(ctx) })
 	helpers.Go(func() { leaks.sampleHeap(ctx, s.progress) })
 	seen := s.callAll()
@@ -79,8 +84,9 @@ func run(cfg config, w io.Writer) error {
 	fmt.Fprintf(w, "items        %v\n", seen)
 	fmt.Fprintf(w, "callbacks    %v\n", &s.served)
 	fmt.Fprintf(w, "queues       %v\n", &churn)
+	fmt.Fprintf(w, "observers    %v\n", &watch)
 	fmt.Fprintf(w, "resources    %v\n", leaks)
-	return errors.Join(s.faults.err(), reconcile(seen, &s.served, stats), leaked, pool.Close())
+	return errors.Join(s.faults.err(), reconcile(seen, &s.served, stats), watch.check(stats), leaked, pool.Close())
 }
 
 // callAll runs the callers to the end, and returns what they saw.
