@@ -1,0 +1,41 @@
+package batchingnats
+
+import (
+	"math"
+
+	"github.com/batching/batching"
+)
+
+// A jobQueue is a stage that knows its room, as a [batching.Batcher] does.
+type jobQueue interface {
+	Capacity() int
+	Stats() batching.Stats
+}
+
+// jobCalls is the number of pulls that share a worker's room, so that the stage has work
+// while one pull is on its way and the results of another are being stored.
+const jobCalls = 4
+
+// jobQueueRoom returns how many jobs to pull for a queue with the given capacity and stats,
+// of which toCompute are pulled already.
+//
+// Capacity is in size units, and a job's size is unknown until it is in the queue, so the
+// mean of the items so far stands in. Nor does it count the jobs on their way to the
+// queue: those are what toCompute exceeds the queue's contents by.
+func jobQueueRoom(capacity int, stats batching.Stats, toCompute int) int {
+	if capacity <= 0 || stats.Waiting > 0 {
+		return 0
+	}
+	free, running := min(capacity, math.MaxInt32), 0
+	if stats.Items > 0 {
+		free = int(float64(free) * float64(stats.Items) / float64(max(stats.Size, stats.Items)))
+		running = int(int64(stats.Running) * stats.Items / max(stats.Batches.Total(), 1))
+	} else if toCompute > stats.Enqueued { // of sizes that could be anything
+		return 0
+	}
+	if stats.Enqueued == 0 {
+		free = max(free, 1)
+	}
+	onTheirWay := max(toCompute-stats.Enqueued-running, 0)
+	return min(free-onTheirWay, (free+stats.Enqueued+jobCalls-1)/jobCalls)
+}

@@ -1,0 +1,223 @@
+package batchingnats
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/batching/batching"
+	"github.com/batching/batching/pipeline"
+)
+
+// jobTrustedDeliveries is how often a job is delivered before it is suspected of killing
+// its workers. One redelivery is what any crash or deployment costs, and should be cheap.
+const jobTrustedDeliveries = 2
+
+// process takes the jobs of one pull to their answers. Its error ends the worker, which
+// then hands back those that are left.
+func (w *jobWorker[In, Out]) process(jobs []*job) error {
+	jobs, err := w.skipEnded(jobs)
+	if err != nil {
+		return err
+	}
+	var trusted, suspects []*job
+	for _, j := range jobs {
+		if j.recorded || j.deliveries > jobTrustedDeliveries {
+			suspects = append(suspects, j)
+		} else {
+			trusted = append(trusted, j)
+		}
+	}
+	failed, err := w.runTogether(trusted)
+	if err != nil || len(failed)+len(suspects) == 0 {
+		return err
+	}
+
+	w.gate.Lock()
+	defer w.gate.Unlock()
+	if err := w.bisect(failed); err != nil {
+		return err
+	}
+	for _, j := range suspects {
+		if err := w.attempt(j); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runTogether runs jobs beside all others, and returns those that failed. What the stage
+// refuses it offers again, and after AckWait leaves to a worker that is less busy.
+func (w *jobWorker[In, Out]) runTogether(jobs []*job) (failed []*job, err error) {
+	var backoff jobBackoff
+	for progress := time.Now(); len(jobs) > 0; {
+		ends := func() jobEnds {
+			w.gate.RLock()
+			defer w.gate.RUnlock()
+			return w.call(jobs)
+		}()
+		if err := w.settle(ends); err != nil {
+			return nil, err
+		}
+		failed = append(failed, ends.failed...)
+		if len(ends.refused) < len(jobs) {
+			progress, backoff = time.Now(), jobBackoff{}
+		} else if time.Since(progress) > w.opts.AckWait {
+			w.leases.release(jobNakAfter(w.retryDelay), jobs...)
+			break
+		} else if err := backoff.sleep(w.running); err != nil {
+			return nil, err
+		}
+		jobs = ends.refused
+	}
+	return failed, nil
+}
+
+// bisect finds which of some jobs that have failed are at fault. The gate is locked.
+func (w *jobWorker[In, Out]) bisect(failed []*job) error {
+	if len(failed) == 0 {
+		return nil
+	}
+	for half := range slices.Chunk(failed, (len(failed)+1)/2) {
+		if len(half) == 1 {
+			if err := w.attempt(half[0]); err != nil {
+				return err
+			}
+			continue
+		}
+		ends := w.call(half)
+		if err := w.settle(ends); err != nil {
+			return err
+		}
+		w.leases.release(jobNakAfter(w.retryDelay), ends.refused...)
+		if err := w.bisect(ends.failed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// attempt runs a job alone. The gate is locked.
+//
+// The attempt is recorded before it is made, since a job that kills its worker cannot be
+// recorded after. It is taken back if the job turns out not to have had its chance.
+func (w *jobWorker[In, Out]) attempt(j *job) error {
+	if err := w.running.Err(); err != nil {
+		return err
+	}
+	before := j.record
+	if before.attempts >= w.opts.Attempts {
+		if len(before.failure) == 0 {
+			j.record.failure = encodeFailure(ErrWorkerLost, w.sentinels)
+		}
+		return w.setAside(j)
+	}
+	if err := w.record(j, before.attempts+1, nil); err != nil {
+		return err
+	}
+
+	ends := w.call([]*job{j})
+	switch {
+	case len(ends.failed) > 0 && j.record.attempts >= w.opts.Attempts:
+		j.record.failure = encodeFailure(j.err, w.sentinels)
+		return w.setAside(j)
+	case len(ends.failed) > 0:
+		if err := w.record(j, j.record.attempts, encodeFailure(j.err, w.sentinels)); err != nil {
+			return err
+		}
+		w.leases.release(jobNakAfter(w.retryDelay<<min(before.attempts, 6)), j)
+		return nil
+	case len(ends.done)+len(ends.hopeless) > 0:
+		return w.settle(ends)
+	}
+	if err := cmp.Or(w.record(j, before.attempts, before.failure), ends.stop); err != nil {
+		return err
+	}
+	w.leases.release(jobNakAfter(w.retryDelay), j)
+	return nil
+}
+
+// jobEnds sorts the jobs of one call by what became of them.
+type jobEnds struct {
+	done     []*job // have a result
+	hopeless []*job // would fail in the same way again, and by their own fault
+	failed   []*job // perhaps by another's fault
+	refused  []*job // have not run
+	stop     error  // why the others cannot run here
+}
+
+// call runs jobs through the stage once. It decodes them each time, so that a codec which
+// kills the worker is found out as a model is.
+func (w *jobWorker[In, Out]) call(jobs []*job) (ends jobEnds) {
+	if ends.stop = w.running.Err(); ends.stop != nil {
+		return ends
+	}
+	decoded, inputs := make([]*job, 0, len(jobs)), make([]In, 0, len(jobs))
+	for _, j := range jobs {
+		var in In
+		if in, j.err = w.inputs.decode("input", j.input); j.err != nil {
+			w.panics.note(j.err)
+			ends.hopeless = append(ends.hopeless, j)
+		} else {
+			decoded, inputs = append(decoded, j), append(inputs, in)
+		}
+	}
+	if len(inputs) == 0 {
+		return ends
+	}
+
+	outcomes, err := w.stage.outcomes(w.running, inputs)
+	stopped := w.running.Err()
+	for i, j := range decoded {
+		if j.err = err; err == nil {
+			j.err = outcomes[i].err
+		}
+		switch {
+		case j.err == nil:
+			if j.result, j.err = w.encodeResult(outcomes[i].value); j.err == nil {
+				ends.done = append(ends.done, j)
+			} else {
+				ends.hopeless = append(ends.hopeless, j)
+			}
+		case stopped != nil:
+			ends.stop = stopped
+		case jobStageIsDown(j.err):
+			ends.stop = j.err
+		case jobWasRefused(j.err):
+			ends.refused = append(ends.refused, j)
+		default:
+			ends.failed = append(ends.failed, j)
+		}
+		if j.err != nil {
+			w.panics.note(j.err)
+		}
+	}
+	return ends
+}
+
+func (w *jobWorker[In, Out]) encodeResult(out Out) ([]byte, error) {
+	body, err := w.outputs.encode("result", out)
+	if err == nil {
+		err = w.checkSize(body, ErrReplyTooLarge)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return body, nil
+}
+
+// jobStageIsDown reports whether err says that the stage will run no job.
+func jobStageIsDown(err error) bool {
+	return jobIsAny(err, batching.ErrClosed, batching.ErrAborted, batching.ErrNestedCall, pipeline.ErrNotPrepared)
+}
+
+// jobWasRefused reports whether err says that the stage could not take the job just now.
+func jobWasRefused(err error) bool {
+	return jobIsAny(err, batching.ErrEvicted, batching.ErrTooLate, batching.ErrQueueFull, ErrNoServer)
+}
+
+func jobIsAny(err error, targets ...error) (is bool) {
+	defer func() { _ = recover() }() // as from a nil pointer in a model's error
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
