@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"sync"
 	"time"
 
 	"github.com/batching/batching"
-	"github.com/batching/batching/sim"
 )
 
 const (
@@ -76,24 +76,6 @@ func (d demo) overload(ctx context.Context, limit, duration time.Duration) (err 
 	return nil
 }
 
-// largestBatch times the model, and returns the largest batch that takes at most
-// limit, or 1, and what that takes.
-func (d demo) largestBatch(ctx context.Context, limit time.Duration) (size int, took time.Duration, err error) {
-	const most = 128
-	points, err := sim.Measure(ctx, d.versions[d.version], d.queries.Images, []int{1, 8, 32, 64}, 4)
-	if err != nil {
-		return 0, 0, err
-	}
-	cost, err := sim.Table(points)
-	if err != nil {
-		return 0, 0, err
-	}
-	for size = most; size > 1 && cost(batching.BatchInfo{Size: size}) > limit; {
-		size--
-	}
-	return size, max(cost(batching.BatchInfo{Size: size}), 1), nil
-}
-
 // flood sends Poisson arrivals for d, whether or not earlier ones have been
 // answered, and waits for them all. A latency counts from when the request was due.
 func (c *contender) flood(ctx context.Context, rate float64, d time.Duration, seed uint64) error {
@@ -104,12 +86,11 @@ func (c *contender) flood(ctx context.Context, rate float64, d time.Duration, se
 		clients sync.WaitGroup
 		mu      sync.Mutex
 	)
+	random := rand.New(rand.NewPCG(seed, 0))
+	gap := func() time.Duration { return time.Duration(random.ExpFloat64() / rate * float64(time.Second)) }
 	start := time.Now()
-	for _, arrival := range sim.Poisson(rate, d, seed) {
-		if ctx.Err() != nil {
-			break
-		}
-		due := start.Add(arrival.At)
+	for at := gap(); at < d && ctx.Err() == nil; at += gap() {
+		due := start.Add(at)
 		time.Sleep(time.Until(due))
 		open <- struct{}{}
 		clients.Go(func() {

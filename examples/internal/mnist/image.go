@@ -6,6 +6,7 @@ import (
 	"image"
 	"image/draw"
 	"image/png"
+	"sync"
 )
 
 // The dimensions of an [Image].
@@ -39,8 +40,20 @@ func DecodePNG(data []byte) (Image, error) {
 // PNG encodes img as a greyscale PNG.
 func (img *Image) PNG() []byte {
 	var buf bytes.Buffer
-	_ = png.Encode(&buf, img.gray()) // the size is valid and the writer cannot fail
+	_ = encoder.Encode(&buf, img.gray()) // the size is valid and the writer cannot fail
 	return buf.Bytes()
+}
+
+// encoder uses its compressors again, since making one costs more than an image.
+var encoder = png.Encoder{BufferPool: new(encoderBuffers)}
+
+type encoderBuffers struct{ pool sync.Pool }
+
+func (e *encoderBuffers) Put(b *png.EncoderBuffer) { e.pool.Put(b) }
+
+func (e *encoderBuffers) Get() *png.EncoderBuffer {
+	b, _ := e.pool.Get().(*png.EncoderBuffer)
+	return b
 }
 
 // gray returns a view that shares its pixels with img.
