@@ -127,14 +127,20 @@ func (d demo) keepServing(ctx context.Context, addr string) error {
 	fmt.Fprintf(d.out, "  curl --data-binary \"@%s\" %s\n\n", sample.Name(), url)
 	fmt.Fprintf(d.out, "To swap the version that answers there:\n\n")
 	fmt.Fprintf(d.out, "  curl -X PUT \"%s?version=v1\"\n\n", strings.TrimSuffix(url, "/classify"))
+	fmt.Fprintf(d.out, "To see its metrics:\n\n")
+	fmt.Fprintf(d.out, "  curl %s/metrics\n\n", baseURL(ln))
 	return errors.Join(srv.serve(ctx, ln), drain(live.Shutdown))
 }
 
-// classifyURL returns where a client on this machine reaches a version served on ln.
 func classifyURL(ln net.Listener, version string) string {
+	return baseURL(ln) + "/models/" + version + "/classify"
+}
+
+// baseURL returns where a client on this machine reaches the server on ln.
+func baseURL(ln net.Listener) string {
 	addr := *ln.Addr().(*net.TCPAddr)
 	if addr.IP.IsUnspecified() {
 		addr.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return "http://" + addr.String() + "/models/" + version + "/classify"
+	return "http://" + addr.String()
 }

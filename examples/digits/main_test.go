@@ -107,6 +107,7 @@ func TestKeepServingPrintsRequestsThatWork(t *testing.T) {
 
 	swap, err := http.NewRequest(http.MethodPut, find(`^ +curl -X PUT "(.+)"$`)[1], nil)
 	require.NoError(t, err)
+	metricsURL := find(`^ +curl (http\S+)$`)[1]
 	swap.Close = true
 	swapped, err := new(http.Transport).RoundTrip(swap)
 	require.NoError(t, err)
@@ -118,6 +119,7 @@ func TestKeepServingPrintsRequestsThatWork(t *testing.T) {
 	resp := post(url, sample)
 	assert.Equal(t, http.StatusOK, resp.status)
 	assert.Contains(t, resp.body, `"digit":7`)
+	assert.Contains(t, get(metricsURL).body, `batching_items_accepted_total{pool="digits",queue="live/v1"} 1`)
 
 	interrupt()
 	assert.NoError(t, <-served)

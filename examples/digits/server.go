@@ -12,7 +12,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/batching/batching"
+	batchingprom "github.com/batching/batching/contrib/prometheus"
 	"github.com/batching/batching/examples/internal/mnist"
 )
 
@@ -42,8 +46,12 @@ func newServer(workers int, opts batching.QueueOptions, versions map[string]mode
 	if err != nil {
 		return nil, err
 	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(batchingprom.NewCollector(pool))
+
 	s := &server{pool: pool, queues: make(map[string]classifier), mux: http.NewServeMux()}
 	s.mux.HandleFunc("POST /models/{version}/classify", s.classify)
+	s.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	for version, classify := range versions {
 		opts.Name = version
 		if s.queues[version], err = batching.NewBatcher(pool, opts, classify); err != nil {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -76,9 +77,15 @@ type response struct {
 	body   string
 }
 
+var client = http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+
+func get(url string) response { return read(client.Get(url)) }
+
 func post(url string, body []byte) response {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	resp, err := client.Post(url, "image/png", bytes.NewReader(body))
+	return read(client.Post(url, "image/png", bytes.NewReader(body)))
+}
+
+func read(resp *http.Response, err error) response {
 	if err != nil {
 		return response{body: err.Error()}
 	}
@@ -125,6 +132,20 @@ func TestStatusCodes(t *testing.T) {
 			assert.Contains(t, resp.body, tc.text)
 		})
 	}
+}
+
+func TestMetricsDescribeEachVersion(t *testing.T) {
+	s := startServer(t, queueOptions, map[string]model{"used": instant, "idle": instant})
+	require.Equal(t, answered, post(s.url("used"), blank))
+
+	metrics := baseURL(s.ln) + "/metrics"
+	resp := get(metrics)
+	require.Equal(t, http.StatusOK, resp.status)
+	assert.Contains(t, resp.body, `batching_batches_total{pool="digits",queue="used",reason="timeout"} 1`)
+	assert.Contains(t, resp.body, `batching_batches_total{pool="digits",queue="idle",reason="timeout"} 0`)
+	assert.Eventually(t, func() bool { // histograms follow just after the answer
+		return strings.Contains(get(metrics).body, `batching_batch_size_count{pool="digits",queue="used"} 1`)
+	}, time.Minute, time.Millisecond)
 }
 
 func TestFullQueueAnswers429AndSparesOtherVersions(t *testing.T) {
