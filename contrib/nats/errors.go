@@ -2,6 +2,7 @@ package batchingnats
 
 import (
 	"errors"
+	"fmt"
 	"runtime/debug"
 
 	"github.com/batching/batching"
@@ -10,11 +11,12 @@ import (
 // What can go wrong on the way to a model and back. Match these with [errors.Is]. The
 // model's own errors, and those of package batching, arrive as they are.
 var (
-	// ErrNoServer means that nothing serves the model's subject. Nothing has run.
+	// ErrNoServer means that nothing serves the model's subject, or that the request
+	// could not be given to NATS. It has not run.
 	ErrNoServer = errors.New("batchingnats: no server")
 
-	// ErrNoReply means that a request was sent, and that ClientOptions.Timeout passed or
-	// the connection was closed before its reply came. It may have run.
+	// ErrNoReply means that a request was sent, and that ClientOptions.MaxSilence passed
+	// or the connection was closed before its reply came. It may have run.
 	ErrNoReply = errors.New("batchingnats: no reply")
 
 	// ErrRequestTooLarge means that one encoded input is over the payload limit of the
@@ -31,6 +33,15 @@ var (
 	// ErrProtocol means that a message was not in the wire format.
 	ErrProtocol = errors.New("batchingnats: malformed message")
 )
+
+var (
+	errNilConn = errors.New("batchingnats: the connection is nil")
+	errGoexit  = error(&batching.PanicError{Value: "runtime.Goexit was called"})
+)
+
+func tooLarge(kind error, size, limit int) error {
+	return fmt.Errorf("%w: it has %d bytes, and NATS has room for %d", kind, size, limit)
+}
 
 func panicError(recovered any) error {
 	return &batching.PanicError{Value: recovered, Stack: debug.Stack()}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"go.opentelemetry.io/otel/propagation"
 )
 
 const (
@@ -35,6 +37,16 @@ type Model[In, Out any] struct {
 	// Errors lists the model's own sentinels, so that [errors.Is] finds them on the
 	// client too. They are told apart by their text.
 	Errors []error
+
+	// Propagator carries a call's trace context in headers. Nil means W3C Trace Context.
+	Propagator propagation.TextMapPropagator
+}
+
+func (m Model[In, Out]) propagator() propagation.TextMapPropagator {
+	if m.Propagator == nil {
+		return propagation.TraceContext{}
+	}
+	return m.Propagator
 }
 
 // Subject returns the subject on which the model is served, or an error that names

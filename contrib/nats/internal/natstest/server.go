@@ -2,6 +2,8 @@
 package natstest
 
 import (
+	"net/url"
+	"slices"
 	"testing"
 	"time"
 
@@ -26,6 +28,23 @@ func Start(tb testing.TB, opts server.Options) *server.Server {
 	})
 	require.True(tb, s.ReadyForConnections(time.Minute))
 	return s
+}
+
+// StartCluster runs n servers that are all connected to each other.
+func StartCluster(tb testing.TB, n int) (servers []*server.Server) {
+	tb.Helper()
+	var routes []*url.URL
+	for range n {
+		s := Start(tb, server.Options{
+			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT}, Routes: slices.Clone(routes),
+		})
+		servers, routes = append(servers, s), append(routes, &url.URL{Scheme: "nats", Host: s.ClusterAddr().String()})
+	}
+	routesEach := (n - 1) * (server.DEFAULT_ROUTE_POOL_SIZE + 1) // and one for the system account
+	require.Eventually(tb, func() bool {
+		return !slices.ContainsFunc(servers, func(s *server.Server) bool { return s.NumRoutes() != routesEach })
+	}, time.Minute, time.Millisecond)
+	return servers
 }
 
 // Connect returns a connection that is closed when the test ends.

@@ -1,0 +1,93 @@
+package batchingnats
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/batching/batching"
+)
+
+// A model has stalled when it has had work and answered nothing for stallFactor times
+// as long as its recent answers took, and for at least minStall.
+const (
+	stallFactor = 4
+	minStall    = 250 * time.Millisecond
+)
+
+var errStalled = fmt.Errorf("%w: the model has stopped answering", batching.ErrQueueFull)
+
+// A load is what requests hold of a server.
+type load struct{ items, bytes int }
+
+// A gate decides whether a server takes a request.
+//
+// A queue group ignores load, and the queue of a stuck model does not stay full, since
+// its callers' deadlines empty it. So a stalled server turns requests away, but for one
+// at a time, which finds out whether it has recovered.
+type gate struct {
+	limit load
+
+	mu          sync.Mutex
+	held        load
+	closed      bool
+	silentSince time.Time     // the first admission or last answer; zero while nothing is owed
+	neglectful  bool          // a request has run out of time since the last answer
+	slowest     time.Duration // of the recent answers
+	holders     sync.WaitGroup
+}
+
+// An ending is what became of a request that was admitted: the highest of its items'.
+type ending uint8
+
+const (
+	unrun     ending = iota // it says nothing of the model
+	neglected               // its time ran out
+	answered                // with results or errors
+)
+
+// admit returns nil if leave is to follow. A request beyond the limits is taken if it
+// is alone, so that it is not refused for ever.
+func (g *gate) admit(l load, despiteStalled bool, now time.Time) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.closed:
+		return batching.ErrClosed
+	case g.held.items == 0:
+	case !despiteStalled && now.Sub(g.silentSince) > max(minStall, stallFactor*g.slowest):
+		return errStalled
+	case l.items > g.limit.items-g.held.items || l.bytes > g.limit.bytes-g.held.bytes:
+		return batching.ErrQueueFull
+	}
+	if g.silentSince.IsZero() {
+		g.silentSince = now
+	}
+	g.held = load{g.held.items + l.items, g.held.bytes + l.bytes}
+	g.holders.Add(1)
+	return nil
+}
+
+func (g *gate) leave(l load, how ending, admitted, now time.Time) {
+	defer g.holders.Done()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.held = load{g.held.items - l.items, g.held.bytes - l.bytes}
+	switch how {
+	case answered:
+		g.silentSince, g.neglectful = now, false
+		g.slowest = max(now.Sub(admitted), g.slowest-g.slowest/8)
+	case neglected:
+		g.neglectful = true
+	}
+	if g.held.items == 0 && !g.neglectful {
+		g.silentSince = time.Time{}
+	}
+}
+
+// close refuses all further requests, after which holders can be waited for.
+func (g *gate) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = true
+}

@@ -1,0 +1,167 @@
+package batchingnats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/batching/batching"
+)
+
+// DoMany runs any number of items, and returns their results in order. They travel in
+// chunks that fit the payload limit, several at once and to any servers, and wait for
+// room like [Client.Do]. It neither changes in nor hands it on.
+//
+// If any item fails, is too large or cannot be encoded, the others still run: DoMany
+// returns all the results, and a *batching.BatchError indexed like in. If a chunk fails
+// as a whole, no more are sent, and the unsent items have its error too. Should no chunk
+// have been answered, that error is returned alone, with no results, as is that of ctx.
+func (c *Client[In, Out]) DoMany(ctx context.Context, in []In) ([]Out, error) {
+	if err := c.link.enter(ctx); err != nil {
+		return nil, err
+	}
+	defer c.link.calls.Done()
+	m := &many[In, Out]{client: c, out: make([]Out, len(in)), slots: make(chan struct{}, c.link.opts.ChunksInFlight)}
+	m.send(ctx, in)
+
+	if m.errs == nil {
+		return m.out, nil
+	}
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) { // a server may have seen that first
+		return nil, cmp.Or(ctx.Err(), context.DeadlineExceeded)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if m.halt != nil && !m.answered {
+		return nil, m.halt
+	}
+	return m.out, &batching.BatchError{Errs: m.errs}
+}
+
+// A many is one call of DoMany.
+type many[In, Out any] struct {
+	client *Client[In, Out]
+	out    []Out
+	slots  chan struct{} // holds a token for each chunk under way
+
+	mu       sync.Mutex
+	errs     []error // nil until an item fails
+	halt     error   // of a chunk that failed as a whole; one that may have run, if any did
+	answered bool    // some chunk was
+}
+
+// A chunk is the items of one request.
+type chunk struct {
+	indexes []int
+	body    []byte
+}
+
+// send encodes the items no further ahead than the next chunk, and waits for all replies.
+func (m *many[In, Out]) send(ctx context.Context, in []In) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	l := m.client.link
+	room := l.chunkRoom(ctx)
+	var next chunk
+	for i := range in {
+		data, err := m.client.model.Inputs.encode("input", in[i])
+		f := frame{data: data}
+		if err == nil && f.size() > room {
+			err = tooLarge(ErrRequestTooLarge, len(data), room-frameOverhead)
+		}
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			if m.fail(err, i); ctx.Err() != nil {
+				return
+			}
+			continue
+		}
+		if len(next.indexes) == l.opts.ChunkSize || len(next.body)+f.size() > room {
+			if !m.acquire(next, i) {
+				return
+			}
+			full := next
+			running.Go(func() { m.run(ctx, full) })
+			next = chunk{make([]int, 0, len(full.indexes)), make([]byte, 0, len(full.body))}
+		}
+		next.indexes, next.body = append(next.indexes, i), f.appendTo(next.body)
+	}
+	if len(next.indexes) > 0 && m.acquire(next, len(in)) {
+		m.run(ctx, next)
+	}
+}
+
+// chunkRoom returns the most bytes that the body of a chunk can have.
+func (l *link) chunkRoom(ctx context.Context) int {
+	trace := &nats.Msg{Header: nats.Header{}}
+	l.propagator.Inject(ctx, carrier(trace.Header))
+	return int(cmp.Or(l.maxPayload.Load(), defaultMaxPayload)) - requestHeaderRoom - trace.Size()
+}
+
+// acquire waits until c may be sent. If the call has halted instead, it fails c and the
+// items from rest on. Every chunk ends with the context, so it need not watch that.
+func (m *many[In, Out]) acquire(c chunk, rest int) bool {
+	m.slots <- struct{}{}
+	m.mu.Lock()
+	halt := m.halt
+	m.mu.Unlock()
+	if halt == nil {
+		return true
+	}
+	for i := rest; i < len(m.out); i++ {
+		c.indexes = append(c.indexes, i)
+	}
+	m.fail(fmt.Errorf("batchingnats: not sent, after: %w", halt), c.indexes...)
+	return false
+}
+
+// run has a slot, and frees it.
+func (m *many[In, Out]) run(ctx context.Context, c chunk) {
+	err := errGoexit // unless the functions below return
+	defer func() {
+		m.settle(c, err)
+		<-m.slots
+	}()
+	x := &exchange{link: m.client.link, body: c.body, items: len(c.indexes), waits: true}
+	frames, failed := x.run(ctx)
+	for i, f := range frames {
+		if out, err := m.client.decode(f); err != nil {
+			m.fail(err, c.indexes[i])
+		} else {
+			m.out[c.indexes[i]] = out
+		}
+	}
+	err = failed
+}
+
+// settle records the error of a whole chunk, or that it was answered.
+func (m *many[In, Out]) settle(c chunk, err error) {
+	if err != nil {
+		m.fail(err, c.indexes...)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil {
+		m.answered = true
+	} else if m.halt == nil || saysNothingRan(m.halt) {
+		m.halt = err
+	}
+}
+
+func saysNothingRan(err error) bool { return isRefusal(err) || errors.Is(err, ErrNoServer) }
+
+func (m *many[In, Out]) fail(err error, indexes ...int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.errs == nil {
+		m.errs = make([]error, len(m.out))
+	}
+	for _, i := range indexes {
+		m.errs[i] = err
+	}
+}

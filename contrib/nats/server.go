@@ -1,0 +1,149 @@
+package batchingnats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/batching/batching/pipeline"
+)
+
+const queueGroup = "batching"
+
+// ServerOptions configures a [Server]. The zero value is useful.
+type ServerOptions struct {
+	// MaxItems and MaxBytes cap the inputs that the server holds at once, from their
+	// arrival to their reply. Beyond them it is full, whatever room its model has.
+	// Bytes are those of the requests. 0 means 16,384 items and 64 MiB.
+	MaxItems, MaxBytes int
+
+	// Logger gets the stacks of panics, and the replies that could not be sent. Nil
+	// means [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Server answers the requests for one model, as one of any number that share them.
+// Its methods are safe for concurrent use.
+type Server struct {
+	nc     *nats.Conn
+	sub    *nats.Subscription
+	life   *lifecycle
+	gate   gate
+	answer func(context.Context, *request) ending
+	errors []error // Model.Errors
+	log    panicLog
+	mute   atomic.Bool // the last reply could not be sent
+
+	unsubscribed chan struct{}
+}
+
+// Serve answers the model's requests with a stage: a Batcher, a Swappable, a pipeline's
+// Graph, or anything else with their DoMany. Requests run concurrently, so those of all
+// clients meet in its batches. If nc is connected, Serve returns once NATS sends it requests.
+//
+// Close the server first, then the stage and the connection, which remain the caller's.
+func (m Model[In, Out]) Serve(nc *nats.Conn, stage pipeline.Stage[In, Out], opts ServerOptions) (*Server, error) {
+	subject, err := m.Subject()
+	switch {
+	case err != nil:
+		return nil, err
+	case nc == nil:
+		return nil, errNilConn
+	case stage == nil:
+		return nil, errors.New("batchingnats: the stage is nil")
+	case opts.MaxItems < 0:
+		return nil, fmt.Errorf("batchingnats: ServerOptions.MaxItems is %d, want at least 0", opts.MaxItems)
+	case opts.MaxBytes < 0:
+		return nil, fmt.Errorf("batchingnats: ServerOptions.MaxBytes is %d, want at least 0", opts.MaxBytes)
+	}
+	s := &Server{nc: nc, life: newLifecycle(), errors: m.Errors, unsubscribed: make(chan struct{})}
+	s.gate.limit = load{cmp.Or(opts.MaxItems, 1<<14), cmp.Or(opts.MaxBytes, 64<<20)}
+	s.log.logger, s.log.model = cmp.Or(opts.Logger, slog.Default()), m.Name
+	s.answer = newHandler(s, m, stage).answer
+
+	if s.sub, err = nc.QueueSubscribe(subject, queueGroup, s.receive); err != nil {
+		return nil, fmt.Errorf("batchingnats: subscribing to %s: %w", subject, err)
+	}
+	onEnd(s.sub, sync.OnceFunc(func() { close(s.unsubscribed) }))
+	if err := s.flush(); err != nil {
+		return nil, errors.Join(fmt.Errorf("batchingnats: subscribing to %s: %w", subject, err), s.Close())
+	}
+	return s, nil
+}
+
+// receive is the subscription's callback. Those run one at a time, so it must not wait
+// for the model.
+func (s *Server) receive(msg *nats.Msg) {
+	if msg.Reply == "" {
+		return
+	}
+	r := &request{server: s, msg: msg, arrived: time.Now()}
+	var err error
+	if r.terms, err = readTerms(msg.Header); err != nil {
+		r.fail(statusFailed, err)
+		return
+	}
+	switch err := s.gate.admit(r.load(), r.despiteStalled, r.arrived); {
+	case err == nil:
+		go s.serve(r)
+	case errors.Is(err, errStalled):
+		r.fail(statusStalled, err)
+	default:
+		r.fail(statusRefused, err)
+	}
+}
+
+func (s *Server) serve(r *request) {
+	how, returned := unrun, false
+	defer func() {
+		if recovered := recover(); recovered != nil {
+			r.fail(statusFailed, panicError(recovered))
+		} else if !returned {
+			r.fail(statusFailed, errGoexit)
+		}
+		s.gate.leave(r.load(), how, r.arrived, time.Now())
+	}()
+	if r.heartbeat > 0 {
+		defer r.beat()()
+	}
+	ctx := s.life.ctx
+	if r.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, r.arrived.Add(r.timeout))
+		defer cancel()
+	}
+	how, returned = s.answer(ctx, r), true
+}
+
+// Close leaves the queue group, sends the requests that are still on their way to other
+// servers, and returns when those that it had taken are answered. It may be called more
+// than once.
+func (s *Server) Close() error { return s.Shutdown(context.Background()) }
+
+// Shutdown is [Server.Close] with a limit. If ctx ends first, it cancels the calls of the
+// stage, whose clients get batching.ErrAborted, and returns the error of ctx. A later
+// Close waits until they have been told.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.gate.close()
+	return s.life.shutdown(ctx, func() error {
+		_ = s.sub.Drain() // fails only if the subscription has ended
+		<-s.unsubscribed
+		s.gate.holders.Wait()
+		return s.flush()
+	})
+}
+
+// flush waits until NATS has all that was sent, unless there is no connection to wait on.
+func (s *Server) flush() error {
+	if !s.nc.IsConnected() {
+		return nil
+	}
+	return s.nc.Flush()
+}
