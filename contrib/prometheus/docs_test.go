@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -42,9 +43,10 @@ func findAll(pattern, text string) (found []string) {
 func troubled(t *testing.T) (*prometheus.Registry, *batching.Batcher[int, int]) {
 	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
-	pool := collected(t, registry, batching.Options{Name: "p", Policy: batching.EarliestDeadline(), Devices: []batching.Device{
-		{Name: "gpu0", Limits: map[string]int64{batching.Slots: 2, "GiB": 24}}, {Name: "gpu1"},
-	}})
+	pool := collected(t, registry, batching.Options{
+		Name: "p", Policy: batching.EarliestDeadline(), Logger: slog.New(slog.DiscardHandler),
+		Devices: []batching.Device{{Name: "gpu0", Limits: map[string]int64{batching.Slots: 2, "GiB": 24}}, {Name: "gpu1"}},
+	})
 	_, err := pool.DisableDevice("gpu1")
 	require.NoError(t, err)
 	model := func(_ context.Context, in []int) ([]int, error) {
