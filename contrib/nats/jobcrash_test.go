@@ -49,8 +49,8 @@ func jobServerRole(args []string) (func() error, error) {
 	return func() error { s.Shutdown(); return nil }, os.WriteFile(note, []byte(s.ClientURL()), 0o600)
 }
 
-// jobWorkerRole works for the server at a URL. Its model has a fault, if one is named: it
-// "hangs" in its hundredth batch or "dies" of the input 13, and first creates a file.
+// jobWorkerRole works for the server at a URL. If a fault is named, its model stops in the
+// "twentieth" batch or at the input "13", and creates a file to say that it is to be killed.
 func jobWorkerRole(args []string) (func() error, error) {
 	address, fault, file := args[0], args[1], args[2]
 	nc, err := nats.Connect(address, jobReconnect...)
@@ -58,17 +58,13 @@ func jobWorkerRole(args []string) (func() error, error) {
 		return nil, err
 	}
 	js, _ := jetstream.New(nc)
-	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
+	ctx, cancel := context.WithCancel(context.Background())
 	pool, _ := batching.NewPool(batching.Options{Workers: 1})
 	var batches atomic.Int64
 	b, _ := batching.NewBatcher(pool, batching.QueueOptions{MaxBatchSize: 64}, func(ctx context.Context, in []int) ([]int, error) {
-		switch {
-		case fault == "hangs" && batches.Add(1) == 100:
+		if fault == "twentieth" && batches.Add(1) == 20 || fault == "13" && slices.Contains(in, 13) {
 			_ = os.WriteFile(file, nil, 0o600)
 			<-ctx.Done()
-		case fault == "dies" && slices.Contains(in, 13):
-			_ = os.WriteFile(file, nil, 0o600)
-			os.Exit(3)
 		}
 		return jobDouble(ctx, in)
 	})
@@ -78,8 +74,7 @@ func jobWorkerRole(args []string) (func() error, error) {
 		return nil, err
 	}
 	done := make(chan error, 1)
-	// The delay lets the process say that it is ready before it dies.
-	time.AfterFunc(10*time.Millisecond, func() { done <- jobs.Work(ctx, b, jobHasty) })
+	go func() { done <- jobs.Work(ctx, b, jobHasty) }()
 	return func() error { cancel(); return errors.Join(<-done, pool.Close()) }, nil
 }
 
@@ -108,7 +103,7 @@ func TestJobsSurviveAKilledWorkerAndAKilledServer(t *testing.T) {
 	natsServer, js := jobSpawnServer(t, dir)
 	jobs := jobOpen(t, js, jobModel, batchingnats.JobOptions{AckWait: 3 * time.Second})
 	address, hung := js.Conn().ConnectedUrl(), filepath.Join(t.TempDir(), "hung")
-	victim := natstest.Spawn(t, "job worker", address, "hangs", hung)
+	victim := natstest.Spawn(t, "job worker", address, "twentieth", hung)
 	workers := []*natstest.Process{natstest.Spawn(t, "job worker", address, "", "")}
 
 	// All of it happens under one call of SubmitAll, with jobs on their way.
@@ -154,7 +149,7 @@ func TestJobsThatKillTheirWorkersAreSetAside(t *testing.T) {
 	jobSubmit(t, jobs, n)
 	deaths := 0
 	for died := filepath.Join(t.TempDir(), "died"); ; deaths++ {
-		worker := natstest.Spawn(t, "job worker", s.ClientURL(), "dies", died)
+		worker := natstest.Spawn(t, "job worker", s.ClientURL(), "13", died)
 		jobEventually(t, func() bool {
 			p := jobProgress(t, jobs)
 			return jobExists(died) || p.Waiting+p.Running == 0

@@ -23,6 +23,7 @@ const (
 
 	jobStampHeader    = "Batching-Job"
 	jobAttemptsHeader = "Batching-Attempts"
+	jobExcusedHeader  = "Batching-Excused"
 	jobErrorHeader    = "Batching-Error"
 
 	jobAttemptsKey    = "batching.attempts"
@@ -88,18 +89,23 @@ func (s jobStamp) String() string { return fmt.Sprintf("%d.%d", s.sequence, s.ti
 type jobRecord struct {
 	stamp    string
 	attempts int
+	excused  uint64 // deliveries that a worker gave back, and so survived
 	failure  []byte // from encodeFailure; empty while an attempt is under way
 }
 
 func parseJobRecord(h nats.Header) jobRecord {
 	attempts, _ := strconv.Atoi(h.Get(jobAttemptsHeader))
-	return jobRecord{h.Get(jobStampHeader), max(attempts, 0), []byte(h.Get(jobErrorHeader))}
+	excused, _ := strconv.ParseUint(h.Get(jobExcusedHeader), 10, 32)
+	return jobRecord{h.Get(jobStampHeader), max(attempts, 0), excused, []byte(h.Get(jobErrorHeader))}
 }
 
 // message gives up as much of the record as it must to stay within limit, so that a job
 // which could be submitted can also be set aside.
 func (r jobRecord) message(subject string, body []byte, limit int) *nats.Msg {
 	h := nats.Header{jobStampHeader: {r.stamp}, jobAttemptsHeader: {strconv.Itoa(r.attempts)}}
+	if r.excused > 0 {
+		h.Set(jobExcusedHeader, strconv.FormatUint(r.excused, 10))
+	}
 	msg := &nats.Msg{Subject: subject, Header: h, Data: body}
 	room := limit - (msg.Size() - len(subject))
 	if room < 0 {

@@ -3,6 +3,8 @@ package batchingnats
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +20,7 @@ type job struct {
 	deliveries uint64
 
 	record   jobRecord // what is known against it
+	known    bool      // the record has been looked up
 	recorded bool      // in the stream of attempts
 	wasAside uint64    // the sequence under which an earlier submission is set aside, or 0
 	result   []byte
@@ -98,26 +101,19 @@ func (l *jobLeases) release(answer []byte, jobs ...*job) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, j := range jobs {
-		l.releaseLocked(answer, j)
+		_ = l.nc.Publish(j.ack, answer)
+		l.computedLocked(j)
+		delete(l.jobs, j.stamp)
+		l.load.jobs--
+		l.load.bytes -= len(j.input)
 	}
 	l.signal()
 }
 
-func (l *jobLeases) releaseLocked(answer []byte, j *job) {
-	_ = l.nc.Publish(j.ack, answer)
-	l.computedLocked(j)
-	delete(l.jobs, j.stamp)
-	l.load.jobs--
-	l.load.bytes -= len(j.input)
-}
-
-// handBack gives all the jobs to other workers.
-func (l *jobLeases) handBack() {
+func (l *jobLeases) all() []*job {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, j := range l.jobs {
-		l.releaseLocked(jobNak, j)
-	}
+	return slices.Collect(maps.Values(l.jobs))
 }
 
 func (l *jobLeases) signal() {

@@ -57,10 +57,10 @@ func (l *jobLink) failed(doing string, err error) error {
 	return fmt.Errorf("batchingnats: %s the jobs of %q: %w", doing, l.model, err)
 }
 
-// checkSize returns tooLarge, with the numbers, if a body cannot be stored.
-func (l *jobLink) checkSize(body []byte, tooLarge error) error {
+// checkSize returns kind, with the numbers, if a body cannot be stored.
+func (l *jobLink) checkSize(body []byte, kind error) error {
 	if limit := int(l.nc.MaxPayload()) - jobHeadroom; len(body) > limit {
-		return fmt.Errorf("%w: %d bytes, and the limit is %d", tooLarge, len(body), limit)
+		return tooLarge(kind, len(body), limit)
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"iter"
 	"strconv"
 	"time"
 
@@ -160,44 +159,4 @@ func (l *jobLink) confirm(ctx context.Context, stream *jobStream, q jobQuery) (e
 // current is confirm for the message of one id.
 func (l *jobLink) current(ctx context.Context, stream *jobStream, token string) (*jobEntry, error) {
 	return l.confirm(ctx, stream, jobQuery{Subject: stream.prefix + token})
-}
-
-// scan yields in order the messages that a stream has when the iteration begins, unless
-// they are removed first. An error is the last that it yields.
-func (s *jobStore) scan(ctx context.Context, stream *jobStream) iter.Seq2[jobEntry, error] {
-	return func(yield func(jobEntry, error) bool) {
-		state, err := s.state(ctx, stream)
-		for from := max(state.FirstSeq, 1); err == nil && from <= state.LastSeq; {
-			var entries []jobEntry
-			if entries, err = s.readFrom(ctx, stream, from); len(entries) == 0 {
-				break
-			}
-			for _, entry := range entries {
-				if err = ctx.Err(); err != nil {
-					break
-				}
-				if entry.sequence > state.LastSeq || !yield(entry, nil) {
-					return
-				}
-				from = entry.sequence + 1
-			}
-		}
-		if err != nil {
-			yield(jobEntry{}, err)
-		}
-	}
-}
-
-// readFrom returns the next messages from a sequence on. Only the leader can say that
-// there are none.
-func (l *jobLink) readFrom(ctx context.Context, stream *jobStream, from uint64) ([]jobEntry, error) {
-	entries, _, err := l.read(ctx, stream, jobQuery{From: from, Batch: jobMaxRead})
-	if err != nil || len(entries) > 0 {
-		return entries, err
-	}
-	entry, err := l.confirm(ctx, stream, jobQuery{From: from, Next: ">"})
-	if entry == nil || err != nil {
-		return nil, err
-	}
-	return []jobEntry{*entry}, nil
 }

@@ -29,13 +29,13 @@ func TestJobsResultWaitsForAJobNotYetSubmitted(t *testing.T) {
 
 func TestJobsResultsAreThoseAtTheStart(t *testing.T) {
 	t.Parallel()
-	const n = 1100 // more than one read
+	const n = 3200 // so that a read ahead meets a gap
 	js, ctx := jobJetStream(t), jobContext(t)
 	jobs := jobOpen(t, js, jobModel, batchingnats.JobOptions{})
 	jobSubmit(t, jobs, n)
 	jobWork(t, jobs, jobDoubler, batchingnats.WorkOptions{})
 	require.NoError(t, jobs.Wait(ctx))
-	for _, sequence := range []uint64{1, 500, n} {
+	for _, sequence := range []uint64{1, 1500, n} {
 		require.NoError(t, jobStreamOf(t, js, "results").DeleteMsg(ctx, sequence))
 	}
 	for _, more := range []bool{false, true} {

@@ -13,8 +13,8 @@ type jobQueue interface {
 }
 
 // jobCalls is the number of pulls that share a worker's room, so that the stage has work
-// while one pull is on its way and the results of another are being stored.
-const jobCalls = 4
+// from one while the other is on its way.
+const jobCalls = 2
 
 // jobQueueRoom returns how many jobs to pull for a queue with the given capacity and stats,
 // of which toCompute are pulled already.

@@ -11,8 +11,13 @@ import (
 )
 
 // jobTrustedDeliveries is how often a job is delivered before it is suspected of killing
-// its workers. One redelivery is what any crash or deployment costs, and should be cheap.
+// its workers. One redelivery is what any crash costs, and should be cheap.
 const jobTrustedDeliveries = 2
+
+// suspect reports whether a job must run alone on a delivery.
+func (r jobRecord) suspect(delivery uint64) bool {
+	return r.attempts > 0 || delivery > jobTrustedDeliveries+r.excused
+}
 
 // process takes the jobs of one pull to their answers. Its error ends the worker, which
 // then hands back those that are left.
@@ -23,7 +28,7 @@ func (w *jobWorker[In, Out]) process(jobs []*job) error {
 	}
 	var trusted, suspects []*job
 	for _, j := range jobs {
-		if j.recorded || j.deliveries > jobTrustedDeliveries {
+		if j.record.suspect(j.deliveries) {
 			suspects = append(suspects, j)
 		} else {
 			trusted = append(trusted, j)
@@ -64,8 +69,7 @@ func (w *jobWorker[In, Out]) runTogether(jobs []*job) (failed []*job, err error)
 		if len(ends.refused) < len(jobs) {
 			progress, backoff = time.Now(), jobBackoff{}
 		} else if time.Since(progress) > w.opts.AckWait {
-			w.leases.release(jobNakAfter(w.retryDelay), jobs...)
-			break
+			return failed, w.handBack(w.storing, jobNakAfter(w.retryDelay), jobs...)
 		} else if err := backoff.sleep(w.running); err != nil {
 			return nil, err
 		}
@@ -90,7 +94,9 @@ func (w *jobWorker[In, Out]) bisect(failed []*job) error {
 		if err := w.settle(ends); err != nil {
 			return err
 		}
-		w.leases.release(jobNakAfter(w.retryDelay), ends.refused...)
+		if err := w.handBack(w.storing, jobNakAfter(w.retryDelay), ends.refused...); err != nil {
+			return err
+		}
 		if err := w.bisect(ends.failed); err != nil {
 			return err
 		}
@@ -134,8 +140,7 @@ func (w *jobWorker[In, Out]) attempt(j *job) error {
 	if err := cmp.Or(w.record(j, before.attempts, before.failure), ends.stop); err != nil {
 		return err
 	}
-	w.leases.release(jobNakAfter(w.retryDelay), j)
-	return nil
+	return w.handBack(w.storing, jobNakAfter(w.retryDelay), j)
 }
 
 // jobEnds sorts the jobs of one call by what became of them.

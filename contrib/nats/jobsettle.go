@@ -1,6 +1,7 @@
 package batchingnats
 
 import (
+	"context"
 	"slices"
 
 	"github.com/nats-io/nats.go"
@@ -54,7 +55,7 @@ func (w *jobWorker[In, Out]) skipEnded(jobs []*job) ([]*job, error) {
 
 	var skipped []*job
 	jobs = slices.DeleteFunc(jobs, func(j *job) bool {
-		if ended[j] {
+		if j.known = true; ended[j] {
 			skipped = append(skipped, j)
 		}
 		return ended[j]
@@ -88,13 +89,33 @@ func (w *jobWorker[In, Out]) settle(ends jobEnds) error {
 
 // record stores what is now known against a job.
 func (w *jobWorker[In, Out]) record(j *job, attempts int, failure []byte) error {
-	j.record, j.recorded = jobRecord{j.stamp.String(), attempts, failure}, true
-	return w.store(w.storing, &w.attempts, j.record.message(w.attempts.prefix+j.token, nil, int(w.nc.MaxPayload())))
+	j.record.attempts, j.record.failure = attempts, failure
+	return w.store(w.storing, &w.attempts, w.recordMessage(j))
+}
+
+func (w *jobWorker[In, Out]) recordMessage(j *job) *nats.Msg {
+	j.record.stamp, j.recorded = j.stamp.String(), true
+	return j.record.message(w.attempts.prefix+j.token, nil, int(w.nc.MaxPayload()))
+}
+
+// handBack answers jobs that have not had their chance. JetStream counts their deliveries
+// like any other, so it excuses those that would bring a job under suspicion. Otherwise
+// a rolling deployment would leave every job that it met twice to run alone.
+func (w *jobWorker[In, Out]) handBack(ctx context.Context, answer []byte, jobs ...*job) error {
+	defer w.leases.release(answer, jobs...)
+	var excuses []*nats.Msg
+	for _, j := range jobs {
+		if j.known && j.record.attempts == 0 && j.record.suspect(j.deliveries+1) {
+			j.record.excused++
+			excuses = append(excuses, w.recordMessage(j))
+		}
+	}
+	return w.store(ctx, &w.attempts, excuses...)
 }
 
 // setAside ends a job with the failure in its record.
 func (w *jobWorker[In, Out]) setAside(j *job) error {
-	j.record.stamp = j.stamp.String()
+	j.record.stamp, j.record.excused = j.stamp.String(), 0
 	msg := j.record.message(w.aside.prefix+j.token, j.input, int(w.nc.MaxPayload()))
 	if err := w.store(w.storing, &w.aside, msg); err != nil {
 		return err

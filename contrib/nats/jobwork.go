@@ -153,11 +153,13 @@ func (w *jobWorker[In, Out]) work(ctx context.Context, puller *jobPuller) error 
 	}
 	pulls.Wait()
 
-	w.leases.handBack() // only now, or they could come back to this worker's last pull
+	// Only now, or they could come back to this worker's last pull. Whatever fails here,
+	// they come again after AckWait.
+	leaving, cancel := context.WithTimeout(storing, jobGrace)
+	defer cancel()
+	_ = w.handBack(leaving, jobNak, w.leases.all()...)
 	if w.nc.IsConnected() {
-		flush, cancel := context.WithTimeout(storing, jobGrace)
-		defer cancel()
-		_ = w.nc.FlushWithContext(flush)
+		_ = w.nc.FlushWithContext(leaving)
 	}
 	return failure
 }

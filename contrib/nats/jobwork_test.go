@@ -254,6 +254,16 @@ func TestJobsLoseNoAttemptToAWorkerThatStops(t *testing.T) {
 	jobs := jobOpen(t, jobJetStream(t), jobModel, batchingnats.JobOptions{Attempts: 1, AckWait: time.Hour})
 	jobSubmit(t, jobs, 1)
 	one := batchingnats.WorkOptions{MaxJobs: 1}
+	var calls atomic.Int64
+	first := jobWork(t, jobs, jobStage[int, int](func(ctx context.Context, _ []int) ([]int, error) {
+		if calls.Add(1) == 2 { // its only attempt
+			<-ctx.Done()
+		}
+		return nil, errJobPoisoned
+	}), one)
+	jobEventually(t, func() bool { return calls.Load() == 2 })
+	require.NoError(t, first.stop())
+
 	for range 3 {
 		var items atomic.Int64
 		worker := jobWork(t, jobs, jobStage[int, int](jobHeldUp(nil, &items)), one)
@@ -275,6 +285,23 @@ func TestJobsLoseNoAttemptToAWorkerThatStops(t *testing.T) {
 	}
 	jobWork(t, jobs, jobDoubler, one)
 	assert.Empty(t, jobFinish(t, jobs, 1))
+}
+
+func TestJobsStillShareBatchesAfterARollingDeployment(t *testing.T) {
+	t.Parallel()
+	const n = 8
+	js := jobJetStream(t)
+	jobs := jobOpen(t, js, jobModel, batchingnats.JobOptions{AckWait: time.Hour})
+	jobSubmit(t, jobs, n)
+	for range 4 {
+		var items atomic.Int64
+		worker := jobWork(t, jobs, jobBatcher(t, batching.QueueOptions{MaxBatchSize: n, BatchTimeout: time.Hour}, jobHeldUp(nil, &items)), jobHasty)
+		jobEventually(t, func() bool { return items.Load() == n })
+		require.NoError(t, worker.stop())
+	}
+	jobWork(t, jobs, jobDoubler, jobHasty)
+	assert.Empty(t, jobFinish(t, jobs, n))
+	assert.Zero(t, jobStreamOf(t, js, "attempts").CachedInfo().State.Msgs)
 }
 
 func TestJobsEndTheirWorkerOnGoexit(t *testing.T) {
