@@ -67,7 +67,7 @@ func perCall(b *testing.B, callers int, turn time.Duration, call func(context.Co
 	for range callers {
 		running.Go(func() {
 			for ; time.Since(start) < turn; calls.Add(1) {
-				ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+				ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 				if err := call(ctx); err != nil {
 					b.Error(err)
 				}

@@ -27,6 +27,8 @@ type exchange struct {
 	arrivals []arrival     // guarded by link.mu
 	arrived  chan struct{} // holds a token while there are arrivals that nobody is about to collect
 
+	deadline time.Time     // of the context, or zero
+	timer    *time.Timer   // nil until it is needed
 	next     *attempt      // waiting for the link to take it, or nil
 	open     []*attempt    // sent, and not yet answered; more than one only if Idempotent
 	made     time.Time     // when the last attempt was
@@ -35,13 +37,17 @@ type exchange struct {
 	overdue  time.Duration // how long after made a reply is, if Idempotent
 	refusals refusals
 	aborted  error // of an attempt that may have run
+
+	// These back the slices, for the usual single attempt.
+	oneArrival [1]arrival
+	oneOpen    [1]*attempt
 }
 
 // An attempt is one message with the request.
 type attempt struct {
 	exchange *exchange
 	id       uint64
-	msg      *nats.Msg
+	msg      nats.Msg
 	made     time.Time
 	working  bool    // its server has sent a heartbeat
 	frames   []frame // of its reply so far
@@ -50,32 +56,20 @@ type attempt struct {
 // run returns a frame for each item, or the error for them all.
 func (x *exchange) run(ctx context.Context) ([]frame, error) {
 	l := x.link
-	x.arrived = make(chan struct{}, 1)
-	timer := time.NewTimer(l.opts.MaxSilence)
-	defer timer.Stop()
+	x.arrived, x.arrivals, x.open = make(chan struct{}, 1), x.oneArrival[:0], x.oneOpen[:0]
+	x.deadline, _ = ctx.Deadline()
 	defer x.abandon()
 	for {
-		now := time.Now()
-		sendAt, sends := x.nextAttemptAt()
-		if sends && !now.Before(sendAt) {
-			x.prepare(ctx, now)
-			sends = false
+		wake, err := x.act(ctx, time.Now())
+		if err != nil {
+			return nil, err
 		}
-		wakeAt := x.heard.Add(l.opts.MaxSilence)
-		if awaits := x.next != nil || len(x.open) > 0; !awaits || sends && sendAt.Before(wakeAt) {
-			wakeAt = sendAt
-		} else if !now.Before(wakeAt) && len(x.arrived) == 0 {
-			return nil, x.lost(fmt.Errorf("no word on %s for %v", l.subject, l.opts.MaxSilence))
-		}
-		timer.Reset(wakeAt.Sub(now))
-
-		var outbox chan<- outgoing
-		var out outgoing
+		var outbox chan<- *attempt
 		if x.next != nil {
-			outbox, out = l.outbox, outgoing{x.next.id, x.next.msg}
+			outbox = l.outbox
 		}
 		select {
-		case outbox <- out:
+		case outbox <- x.next:
 			x.open, x.next = append(x.open, x.next), nil
 		case <-x.arrived:
 			for _, arr := range l.collect(x) {
@@ -83,7 +77,7 @@ func (x *exchange) run(ctx context.Context) ([]frame, error) {
 					return frames, err
 				}
 			}
-		case <-timer.C:
+		case <-wake:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-l.life.ctx.Done():
@@ -95,8 +89,39 @@ func (x *exchange) run(ctx context.Context) ([]frame, error) {
 	}
 }
 
+// act does what is due, and returns what says when to act again. That is nil if the
+// deadline comes first, so that a plain call needs no timer.
+func (x *exchange) act(ctx context.Context, now time.Time) (wake <-chan time.Time, err error) {
+	sendAt, sends := x.nextAttemptAt()
+	if sends && !now.Before(sendAt) {
+		x.prepare(ctx, now)
+		sends = false
+	}
+	silence := x.link.opts.MaxSilence
+	at := x.heard.Add(silence)
+	if awaits := x.next != nil || len(x.open) > 0; !awaits || sends && sendAt.Before(at) {
+		at = sendAt
+	} else if !now.Before(at) && len(x.arrived) == 0 {
+		return nil, x.lost(fmt.Errorf("no word on %s for %v", x.link.subject, silence))
+	}
+	switch {
+	case x.endsBy(at):
+		return nil, nil
+	case x.timer == nil:
+		x.timer = time.NewTimer(at.Sub(now))
+	default:
+		x.timer.Reset(at.Sub(now))
+	}
+	return x.timer.C, nil
+}
+
+func (x *exchange) endsBy(t time.Time) bool { return !x.deadline.IsZero() && !x.deadline.After(t) }
+
 // abandon stops listening for replies.
 func (x *exchange) abandon() {
+	if x.timer != nil {
+		x.timer.Stop()
+	}
 	for _, a := range x.open {
 		x.link.forget(a)
 	}
@@ -134,17 +159,20 @@ func (x *exchange) lost(cause error) error {
 func (x *exchange) prepare(ctx context.Context, now time.Time) {
 	l := x.link
 	t := terms{
-		heartbeat: l.opts.MaxSilence / beatsPerSilence, priority: batching.PriorityFromContext(ctx), items: x.items,
+		priority: batching.PriorityFromContext(ctx), items: x.items,
 		despiteFull: x.refusals.despiteFull, despiteStalled: x.refusals.stalled >= maxAttempts,
 	}
-	if deadline, ok := ctx.Deadline(); ok {
-		t.timeout = max(deadline.Sub(now), 1)
+	if !x.deadline.IsZero() {
+		t.timeout = max(x.deadline.Sub(now), 1)
+	}
+	if l.opts.Idempotent || !x.endsBy(now.Add(l.opts.MaxSilence)) {
+		t.heartbeat = l.opts.MaxSilence / beatsPerSilence
 	}
 	header := nats.Header{}
 	l.propagator.Inject(ctx, carrier(header))
 	t.writeTo(header)
 	x.next = &attempt{exchange: x, made: now}
-	x.next.msg = &nats.Msg{Subject: l.subject, Reply: l.expect(x.next), Header: header, Data: x.body}
+	x.next.msg = nats.Msg{Subject: l.subject, Reply: l.expect(x.next), Header: header, Data: x.body}
 
 	if x.made = now; len(x.open) > 0 {
 		x.overdue = min(x.overdue+x.overdue/2, maxOverdue)

@@ -32,7 +32,7 @@ type link struct {
 	life       *lifecycle
 	inbox      string // the prefix of the reply subjects
 	sub        *nats.Subscription
-	outbox     chan outgoing
+	outbox     chan *attempt
 	sender     sync.WaitGroup
 	maxPayload atomic.Int64
 
@@ -44,11 +44,6 @@ type link struct {
 	calls    sync.WaitGroup // added to under mu
 	lastID   uint64
 	attempts map[uint64]*attempt // that await a reply
-}
-
-type outgoing struct {
-	id  uint64
-	msg *nats.Msg
 }
 
 // An arrival is a reply to an attempt, or the reason why that was never sent.
@@ -63,7 +58,7 @@ func (l *link) open() (err error) {
 		return errNilConn
 	}
 	l.life, l.inbox = newLifecycle(), l.nc.NewInbox()+"."
-	l.outbox, l.attempts = make(chan outgoing), map[uint64]*attempt{}
+	l.outbox, l.attempts = make(chan *attempt), map[uint64]*attempt{}
 	l.maxPayload.Store(l.nc.MaxPayload())
 	if l.sub, err = l.nc.Subscribe(l.inbox+"*", l.receive); err != nil {
 		return fmt.Errorf("batchingnats: subscribing to replies: %w", err)
@@ -93,7 +88,8 @@ func (l *link) expect(a *attempt) string {
 	l.lastID++
 	a.id, l.attempts[l.lastID] = l.lastID, a
 	l.mu.Unlock()
-	return l.inbox + strconv.FormatUint(a.id, 36)
+	var digits [13]byte
+	return l.inbox + string(strconv.AppendUint(digits[:0], a.id, 36))
 }
 
 func (l *link) forget(a *attempt) {
@@ -105,11 +101,13 @@ func (l *link) forget(a *attempt) {
 func (l *link) send() {
 	for {
 		select {
-		case out := <-l.outbox:
-			if err := l.nc.PublishMsg(out.msg); err != nil {
-				l.deliver(out.id, arrival{unsent: l.explain(err, out.msg)})
+		case a := <-l.outbox:
+			if a.exchange.items > 0 {
+				l.maxPayload.Store(l.nc.MaxPayload()) // which a reconnection may have changed
 			}
-			l.maxPayload.Store(l.nc.MaxPayload()) // which a reconnection may change
+			if err := l.nc.PublishMsg(&a.msg); err != nil {
+				l.deliver(a.id, arrival{unsent: l.explain(err, &a.msg)})
+			}
 		case <-l.life.ctx.Done():
 			return
 		}
