@@ -551,3 +551,27 @@ func TestHopelessItemDoesNotRideWithASmallerOne(t *testing.T) {
 		assert.Equal(t, -1, out[1])
 	})
 }
+
+// Callers who each wait for their answer keep a worker busy, which looks like full load.
+// But no more of them can come, so holding their batch back only slows them down.
+func TestTargetDoesNotSlowCallersWhoWaitForTheirAnswers(t *testing.T) {
+	answered := func(opts batching.QueueOptions, callers int) float64 {
+		var calls atomic.Int64
+		synctest.Test(t, func(t *testing.T) {
+			b := newBatcher(t, soloPool(t), opts, newSleeper(sim.Line(msec/20, msec/2)).run)
+			var running sync.WaitGroup
+			for range callers {
+				running.Go(func() {
+					for begun := time.Now(); time.Since(begun) < 2*time.Second; calls.Add(1) {
+						assert.NoError(t, doOn(b)(1))
+					}
+				})
+			}
+			running.Wait()
+		})
+		return float64(calls.Load())
+	}
+	for _, callers := range []int{1, 8, 32} {
+		assert.Greater(t, answered(targeted, callers)/answered(batching.QueueOptions{}, callers), 0.9, "%d callers", callers)
+	}
+}

@@ -18,6 +18,8 @@ const (
 	floorPart = 0.75
 	// A batch is held back only while it is smaller than this part of the ideal one.
 	holdPart = 0.9
+	// Holding stops for a window once so many arrivals have failed to come during it.
+	maxMissed = 12
 	// The load from which the floor and the hold apply in full. Queues form before 1.
 	fullLoad = 0.9
 	// An overloaded queue admits this many times what its share of the workers can
@@ -47,10 +49,16 @@ type pacer struct {
 	part     demand
 	floor    float64 // the smallest batch worth running under backlog
 	enough   int     // the size at which a batch is held no longer
+	gap      float64 // between admitted units of size
 	hold     time.Duration
 	debt     float64
 	thin     float64 // the part of the arrivals to refuse
 	expireAt Time    // when to look for lost causes
+
+	// See noteHeld.
+	arrived     Time    // the latest task
+	missed      float64 // arrivals that holds in a row have waited for in vain
+	unheldUntil Time
 
 	credit      float64 // towards the next admission while arrivals are thinned
 	lowest      int8    // the lowest priority offered of late; only that is thinned
@@ -65,7 +73,7 @@ type demand struct {
 }
 
 func newPacer() *pacer {
-	return &pacer{curves: map[*Device]*curve{}, fastest: new(curve), workers: 1, expireAt: Never, lowestUntil: always}
+	return &pacer{curves: map[*Device]*curve{}, fastest: new(curve), workers: 1, expireAt: Never, lowestUntil: always, unheldUntil: always}
 }
 
 func (p *pacer) idle() bool { return p.waiting == 0 && p.running == 0 }
@@ -89,11 +97,11 @@ func (q *Queue[E]) plan(seat *Seat, now Time) {
 	p.free, p.barred, p.workers = &s.free, seat.barred(), float64(seat.workers())
 	p.decay(now, target)
 	span := max(p.span, target)
-	gap := span / max(p.offered*(1-p.thin), 1e-9) // between admitted units of size
+	p.gap = span / max(p.offered*(1-p.thin), 1e-9)
 
 	// The ideal batch is the largest that can gather and run within the target.
 	c := p.fastest
-	ideal := max(1, c.best(min(c.fit(target, gap), float64(q.opts.MaxBatchSize))))
+	ideal := max(1, c.best(min(c.fit(target, p.gap), float64(q.opts.MaxBatchSize))))
 	p.enough = int(min(math.Round(holdPart*ideal), 1<<30))
 
 	all, part := &s.demand, demand{}
@@ -119,7 +127,7 @@ func (q *Queue[E]) plan(seat *Seat, now Time) {
 	// It holds for a part of the time that the ideal batch takes to gather: next to
 	// none at low load, and only half if other queues may have the workers by then.
 	own := min(1, part.workers/all.workers)
-	if hold := load * load * load * (1 + own) / 2 * (target - c.predict(ideal)); hold > target/(4*ticks) {
+	if hold := load * load * load * (1 + own) / 2 * (target - c.predict(ideal)); hold > target/(4*ticks) && now >= p.unheldUntil {
 		p.hold = time.Duration(hold)
 	}
 
@@ -132,6 +140,18 @@ func (q *Queue[E]) plan(seat *Seat, now Time) {
 	}
 	share = min(max(share, float64(s.workers)-others), p.workers) // or what the others leave
 	p.thin = max(0, 1-surplus*share/part.workers)
+}
+
+// noteHeld learns from a batch that was held until the given time. Callers who each
+// wait for their answer look like full load, but all come at once and then no more, so
+// holding their batch only slows them. That shows as silence in the second half of holds.
+func (q *Queue[E]) noteHeld(b *Batch[E], until Time) {
+	p := q.pacer
+	if half := p.hold / 2; until.Sub(p.arrived) < half {
+		p.missed = 0
+	} else if p.missed += float64(half) / p.gap * float64(len(b.Entries)) / float64(b.Size); p.missed > maxMissed {
+		p.unheldUntil = until.Add(window * min(q.opts.LatencyTarget, math.MaxInt64/window))
+	}
 }
 
 // An Outcome is how a batch went.

@@ -49,6 +49,9 @@ func (q *Queue[E]) Take(o Offer, out *Batch[E]) bool {
 	} else {
 		q.takeShaped(top, o, out)
 	}
+	if q.pacer != nil && s.readyAt > atOnce && s.readyAt <= o.now {
+		q.noteHeld(out, s.readyAt)
+	}
 	q.lastLen = len(out.Entries)
 	if len(q.line.waiters) > 0 {
 		q.Admit(o.now)
