@@ -225,7 +225,7 @@ func TestDoManyKeepsOrderWhenBatchesFinishOutOfOrder(t *testing.T) {
 				return negate(ctx, in)
 			})
 		call := startDoMany(t.Context(), b, upTo(6)...)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		call.requireValue(t, negated(upTo(6)))
 	})
 }

@@ -171,9 +171,8 @@ func (b *Batcher[In, Out]) invoke(ctx context.Context, in []In, n int) (o outcom
 	}
 	out, err := b.fn(ctx, in)
 	if err != nil {
-		var perItem *BatchError
-		switch {
-		case !errors.As(err, &perItem):
+		switch perItem, ok := errors.AsType[*BatchError](err); {
+		case !ok:
 			return o, err
 		case perItem == nil: // a nil pointer in a non-nil error
 		case len(perItem.Errs) != n:

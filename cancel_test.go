@@ -24,9 +24,9 @@ func TestQueuedCallerReturnsAtItsDeadlineAndFreesItsSlot(t *testing.T) {
 		call := form.start(ctx, b, 2)
 		startEach(t.Context(), b, 3, 4)
 
-		elapse(10*time.Second - 1)
+		synctest.Sleep(10*time.Second - 1)
 		assert.False(t, call.returned())
-		elapse(1)
+		synctest.Sleep(1)
 		call.requireErr(t, context.DeadlineExceeded)
 		assert.Zero(t, b.Stats().Waiting)
 		form.start(ctx, b, 5).requireErr(t, context.DeadlineExceeded)
@@ -42,11 +42,11 @@ func TestEmptiedBatchNeitherRunsNorLendsItsAge(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		startDo(ctx, b, 1)
 		cancel()
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		startDo(t.Context(), b, 2)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Empty(t, model.seen())
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Equal(t, [][]int{{2}}, model.seen())
 	})
 }
@@ -68,7 +68,7 @@ func TestCancellingMostOfAWaveHarmsNobodyElse(t *testing.T) {
 		cancel()
 		synctest.Wait()
 		g.open()
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		for n, call := range calls {
 			if n%5 == 0 {
 				call.requireValue(t, -n)

@@ -53,7 +53,7 @@ func TestPoolWithAClockIgnoresRealTime(t *testing.T) {
 		got := sink{then: g.wait}
 		q := newQueue(t, newPool(t, batching.Options{Workers: 1, Clock: clock}), pairs, got.handler(unsplit))
 		schedule(t, q, 1)
-		elapse(2 * pairs.BatchTimeout)
+		synctest.Sleep(2 * pairs.BatchTimeout)
 		assert.Empty(t, got.sizes())
 		advance(clock, pairs.BatchTimeout)
 		advance(clock, time.Second)

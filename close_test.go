@@ -161,7 +161,7 @@ func TestShutdownGivesProcessTheRestWithCancelledContexts(t *testing.T) {
 		schedule(t, q, 2, 2, 1)
 		shutdown := startShutdown(t, pick(q), time.Second)
 		assert.Empty(t, ends.all())
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		shutdown.requireErr(t, context.DeadlineExceeded)
 
 		closing := startErr(pick(q).Close)
@@ -182,7 +182,7 @@ func TestShutdownAbortsAdmittedCallersAndStartsNothing(t *testing.T) {
 		shutdown := startShutdown(t, pick(b), time.Second)
 		assert.NoError(t, model.contexts.all()[0].Err())
 
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		shutdown.requireErr(t, context.DeadlineExceeded)
 		for _, call := range calls {
 			call.requireErr(t, batching.ErrAborted)

@@ -329,9 +329,9 @@ func TestLargeNeedsAreNotStarvedBySmallOnes(t *testing.T) {
 				}
 				large := newBatcher(t, p, batching.QueueOptions{Needs: c.large}, negate)
 				for range 3 {
-					elapse(50 * time.Millisecond)
+					synctest.Sleep(50 * time.Millisecond)
 					call := startDo(t.Context(), large, 1)
-					elapse(40 * time.Millisecond)
+					synctest.Sleep(40 * time.Millisecond)
 					call.requireValue(t, -1)
 				}
 			})
@@ -540,7 +540,7 @@ func TestShutdownWaitsForADevice(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		t.Cleanup(cancel)
 		shutdown = startErr(func() error { return p.Shutdown(ctx) })
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.False(t, shutdown.returned())
 		return p, call, shutdown
 	}
@@ -552,7 +552,7 @@ func TestShutdownWaitsForADevice(t *testing.T) {
 	})
 	bubble(t, "until its context ends", func(t *testing.T) {
 		p, call, shutdown := setUp(t)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		call.requireErr(t, batching.ErrAborted)
 		shutdown.requireErr(t, context.DeadlineExceeded)
 		require.Zero(t, p.Stats().Enqueued)

@@ -86,8 +86,7 @@ func ExampleBatchError() {
 
 	numbers, err := b.DoMany(context.Background(), []string{"1", "two", "3"})
 	fmt.Println(numbers)
-	var failed *batching.BatchError
-	if errors.As(err, &failed) {
+	if failed, ok := errors.AsType[*batching.BatchError](err); ok {
 		fmt.Println(failed.Errs[1])
 	}
 	// Output:

@@ -24,13 +24,7 @@ func bubble(t *testing.T, name string, f func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
 }
 
-// elapse moves virtual time on, and lets all that follows from it happen.
-func elapse(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
-}
-
-// advance is elapse for a fake clock.
+// advance is synctest.Sleep for a fake clock.
 func advance(clock *batching.FakeClock, d time.Duration) {
 	clock.Advance(d)
 	synctest.Wait()

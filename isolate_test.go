@@ -252,7 +252,7 @@ func TestNothingIsRetriedOnceShutdownHasGivenUp(t *testing.T) {
 		r.model = failWhenCancelled
 		r.offer(0, units(4)...)
 		startShutdown(t, r, time.Second)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Len(t, r.failures(), 4)
 		assert.Len(t, r.ids(), 1)
 	})

@@ -74,10 +74,10 @@ func TestObserverHearsOfEachBatchAndItsTracedCallers(t *testing.T) {
 		l, began := listen(t, p), time.Now()
 
 		startDo(context.WithValue(as(t.Context(), "first"), secretKey{}, 1), b, 1)
-		elapse(2 * time.Millisecond)
+		synctest.Sleep(2 * time.Millisecond)
 		startDo(t.Context(), b, 2)
 		startDoMany(as(t.Context(), "many"), b, 3, 4)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 
 		require.Len(t, l.batches.all(), 1)
 		e := l.batches.all()[0]
@@ -102,7 +102,7 @@ func TestObserverHearsOfEachBatchAndItsTracedCallers(t *testing.T) {
 
 		_, err := b.Do(t.Context(), 5)
 		require.NoError(t, err)
-		elapse(time.Millisecond)
+		synctest.Sleep(time.Millisecond)
 		assert.Empty(t, l.batches.all()[1].Callers, "a call that is used again is not still traced")
 		assert.Nil(t, model.contexts.all()[1].Value(tracedKey{}))
 	})
@@ -153,7 +153,7 @@ func TestObserverHearsOfTracedCallsThatReachNoBatch(t *testing.T) {
 		startDo(ctx, b, 1)
 		_, err := b.TryDoMany(as(t.Context(), "refused"), []int{1})
 		require.ErrorIs(t, err, batching.ErrQueueFull)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		startDo(as(t.Context(), "evicted"), b, 1)
 		failed := startDo(batching.WithPriority(as(t.Context(), "served"), 1), b, 1)
 		held.open()
@@ -215,7 +215,7 @@ func TestObserverHearsOnlyOfTheCallsThatItTracesAndNotAfterStop(t *testing.T) {
 		first.Stop()
 		second := listen(t, p)
 		startDo(as(t.Context(), "second's"), b, 3)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 
 		assert.Empty(t, first.unserved.all())
 		assert.Empty(t, untraced.all()[0].Callers)
@@ -285,7 +285,7 @@ func TestObserverMayCallThePool(t *testing.T) {
 			accepted.add(p.Stats().Accepted)
 		}})
 		startDo(t.Context(), b, 1)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Equal(t, []int64{1}, accepted.all())
 	})
 }

@@ -232,7 +232,7 @@ func (h *hog) asBatcher(t *testing.T, p *batching.Pool) {
 func timeRatio(d time.Duration, a, b *hog) float64 {
 	a.used.Store(0)
 	b.used.Store(0)
-	elapse(d)
+	synctest.Sleep(d)
 	return float64(a.used.Load()) / float64(b.used.Load())
 }
 
@@ -303,7 +303,7 @@ func TestAQueueEarnsNoCreditWhileIdle(t *testing.T) {
 					newHog(100, time.Second, c.bystander...).asQueue(t, p)
 				}
 				early.asQueue(t, p)
-				elapse(100 * time.Second)
+				synctest.Sleep(100 * time.Second)
 				late.asQueue(t, p)
 				require.InEpsilon(t, 1, timeRatio(60*time.Second, late, early), 0.15)
 			})
@@ -318,7 +318,7 @@ func TestAQueueEarnsNoCreditWhileItsDeviceIsOut(t *testing.T) {
 		served, waiting := newHog(1, time.Second, "a"), newHog(1, time.Second, "b")
 		served.asQueue(t, p)
 		waiting.asQueue(t, p)
-		elapse(100 * time.Second)
+		synctest.Sleep(100 * time.Second)
 		enable(t, p, "b")
 		require.InEpsilon(t, 1, timeRatio(60*time.Second, waiting, served), 0.15)
 	})
@@ -330,7 +330,7 @@ func TestAQueueThatLosesADeviceGetsItsShareOfTheOthers(t *testing.T) {
 		roaming, pinned := newHog(1, time.Second), newHog(4, time.Second, "b")
 		roaming.asQueue(t, p)
 		pinned.asQueue(t, p)
-		elapse(200 * time.Second)
+		synctest.Sleep(200 * time.Second)
 		disable(t, p, "a")
 		require.InEpsilon(t, 0.25, timeRatio(100*time.Second, roaming, pinned), 0.15)
 	})
@@ -347,7 +347,7 @@ func TestAPolicyIsToldTheStateOfTheQueue(t *testing.T) {
 		r := rival{"A", 0, 3}
 		r.fill(t, newQueue(t, p, r.options(), handle(func([]task) { time.Sleep(time.Second) })))
 		g.open()
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, []batching.QueueState{
 			{Name: "A", Weight: 1, Waiting: 3, Woke: true, Floor: 1, Serial: 2},
 			{Name: "A", Weight: 1, Waiting: 2, Rank: 1, Started: 1, Used: time.Second, Floor: 1, Serial: 3},

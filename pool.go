@@ -183,7 +183,7 @@ func (p *Pool) log(msg, queue string, err error) {
 	var ignored error // a logger that panics leaves nobody to tell
 	guard(&ignored, func() error {
 		attrs := []slog.Attr{slog.String("pool", p.opts.Name), slog.String("queue", queue), slog.Any("error", err)}
-		if pe := (*PanicError)(nil); errors.As(err, &pe) {
+		if pe, ok := errors.AsType[*PanicError](err); ok {
 			attrs = append(attrs, slog.String("stack", string(pe.Stack)))
 		}
 		cmp.Or(p.opts.Logger, slog.Default()).LogAttrs(context.Background(), slog.LevelError, msg, attrs...)

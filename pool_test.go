@@ -75,7 +75,7 @@ func TestEachQueueKeepsItsOwnTimeout(t *testing.T) {
 			schedule(t, newQueue(t, p, batching.QueueOptions{BatchTimeout: time.Duration(seconds) * time.Second}, got.handler(unsplit)), seconds)
 		}
 		for seconds := 1; seconds <= 5; seconds++ {
-			elapse(time.Second)
+			synctest.Sleep(time.Second)
 			want = append(want, []int{seconds})
 			assert.Equal(t, want, got.sizes())
 		}
@@ -103,10 +103,10 @@ func TestIdleQueuesCostNoTime(t *testing.T) {
 		for range 20 {
 			schedule(t, newQueue(t, p, batching.QueueOptions{BatchTimeout: time.Millisecond}, got.handler(unsplit)), 1)
 		}
-		elapse(time.Millisecond)
+		synctest.Sleep(time.Millisecond)
 		require.Len(t, got.sizes(), 20)
 		before := clock.uses.Load()
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		assert.Equal(t, before, clock.uses.Load())
 	})
 }

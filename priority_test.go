@@ -78,9 +78,9 @@ func TestMixedBatchTimesOutFromItsFirstArrival(t *testing.T) {
 	through(t, anyEntrance, func(t *testing.T, e entrance) {
 		r := e.open(t, soloPool(t), batching.QueueOptions{BatchTimeout: 2 * time.Second})
 		r.offer(-1, 1)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		r.offer(1, 1)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Equal(t, [][]int{{2, 1}}, r.ids())
 		assert.Equal(t, 2*time.Second, r.Stats().WaitTime)
 	})

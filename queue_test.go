@@ -55,7 +55,7 @@ func TestReadyBatchFillsUntilAWorkerTakesIt(t *testing.T) {
 		var got sink
 		q := newQueue(t, p, batching.QueueOptions{BatchTimeout: time.Second}, got.handler(m))
 		schedule(t, q, 1)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		schedule(t, q, 2)
 		g.open()
 		assert.Equal(t, [][]int{{1, 2}}, got.sizes(), "an overdue batch does not wait again")
@@ -69,7 +69,7 @@ func TestLaterArrivalsDoNotExtendTheTimeout(t *testing.T) {
 		for size := 1; size <= 3; size++ {
 			assert.Empty(t, got.sizes())
 			schedule(t, q, size)
-			elapse(time.Second)
+			synctest.Sleep(time.Second)
 		}
 		assert.Equal(t, [][]int{{1, 2, 3}}, got.sizes())
 	})
@@ -137,11 +137,11 @@ func TestHugeLimitsDoNotOverflow(t *testing.T) {
 		q := newQueue(t, p, batching.QueueOptions{
 			MaxBatchSize: most, MaxEnqueuedBatches: most, MaxTaskSize: most, MaxInFlight: most, BatchTimeout: math.MaxInt64,
 		}, got.handler(m))
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		schedule(t, q, most-1, 1, most, 1)
 		assert.Equal(t, most, q.Capacity())
 		g.open()
-		elapse(1000 * time.Hour)
+		synctest.Sleep(1000 * time.Hour)
 		assert.Equal(t, [][]int{{most - 1, 1}, {most}}, got.sizes())
 		require.NoError(t, q.Close())
 		assert.Len(t, got.sizes(), 3)

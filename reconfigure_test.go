@@ -119,9 +119,9 @@ func TestNewTimeoutCountsFromTheFirstArrival(t *testing.T) {
 			through(t, append(slices.Clip(anyEntrance), wholeQueue.keyed()), func(t *testing.T, e entrance) {
 				r := e.open(t, soloPool(t), batching.QueueOptions{BatchTimeout: 10 * time.Second})
 				r.offer(0, 1)
-				elapse(time.Second)
+				synctest.Sleep(time.Second)
 				require.NoError(t, r.Reconfigure(batching.QueueOptions{BatchTimeout: timeout}))
-				elapse(time.Hour)
+				synctest.Sleep(time.Hour)
 				assert.Equal(t, max(timeout, time.Second), r.Stats().WaitTime)
 			})
 		})

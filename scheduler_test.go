@@ -123,9 +123,9 @@ func TestRealClockTimesBatchesOut(t *testing.T) {
 
 		for i, size := range []int{1, 2} {
 			schedule(t, q, size)
-			elapse(timeout - 1)
+			synctest.Sleep(timeout - 1)
 			assert.Len(t, got.sizes(), i)
-			elapse(1)
+			synctest.Sleep(1)
 		}
 		assert.Equal(t, [][]int{{1}, {2}}, got.sizes())
 	})

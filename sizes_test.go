@@ -21,7 +21,7 @@ func TestLoneTaskIsReportedWithItsPaddingWaitAndReason(t *testing.T) {
 		p := soloPool(t)
 		r := e.open(t, p, batching.QueueOptions{Name: "m", AllowedSizes: compiledSizes, BatchTimeout: time.Second})
 		r.offer(0, 1)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 
 		want := batching.BatchInfo{Queue: "m", Items: 1, Size: 1, Padding: 1, Reason: batching.ReasonTimeout, Wait: time.Second}
 		if e.split == "" {
@@ -70,12 +70,12 @@ func TestWhatIsCutOffStaysFirstInLine(t *testing.T) {
 		r := e.open(t, soloPool(t), batching.QueueOptions{AllowedSizes: []int{2, 4}, Rounding: batching.CutDown, BatchTimeout: time.Second})
 		r.model = func(context.Context, []parcel) error { g.wait(); return nil }
 		r.offer(0, units(3)...)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Equal(t, 1, r.NumEnqueued())
 		r.offer(0, units(5)...)
 		g.open()
 		assert.Equal(t, [][]int{{1, 2}, {3, 4, 5, 6}}, r.ids())
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Equal(t, [][]int{{1, 2}, {3, 4, 5, 6}, {7, 8}}, r.ids())
 	})
 }
@@ -84,7 +84,7 @@ func TestWhatIsCutOffDoesNotWaitASecondTime(t *testing.T) {
 	through(t, anyEntrance, func(t *testing.T, e entrance) {
 		r := e.open(t, soloPool(t), batching.QueueOptions{AllowedSizes: compiledSizes, Rounding: batching.CutDown, BatchTimeout: time.Second})
 		r.offer(0, units(7)...)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Equal(t, []int{4, 2, 1}, r.counts())
 	})
 }
@@ -190,7 +190,7 @@ func TestCheapestFollowsWhatBatchesHaveTaken(t *testing.T) {
 				before := r.Stats().Batches.Total()
 				r.offer(0, units(5)...)
 				r.Flush()
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 				if round >= 100 && r.Stats().Batches.Total() > before+1 {
 					n++
 				}
@@ -222,7 +222,7 @@ func TestCheapestLearnsNothingFromFailures(t *testing.T) {
 			}
 			r.offer(0, units(n)...)
 			r.Flush()
-			elapse(time.Minute)
+			synctest.Sleep(time.Minute)
 			r.Stats() // orders the worker's last read before the next write
 		}
 		assert.Equal(t, []int{4, 32, 32, 4, 1}, r.counts())

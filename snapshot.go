@@ -107,8 +107,6 @@ func (o *Observation) retiredLocked(s *station, last Stats) {
 	}
 	delete(o.families, s.name)
 	if f.announced && o.observer.Closed != nil {
-		n := notice{closed: true}
-		n.Queue = s.name
-		o.postLocked(&n)
+		o.postLocked(&notice{closed: true, Queue: s.name})
 	}
 }

@@ -132,7 +132,7 @@ func TestFailedLazySplitGoesToFailOnce(t *testing.T) {
 				schedule(t, q, 1, 9, 2)
 				synctest.Wait()
 				g.open()
-				elapse(time.Second)
+				synctest.Sleep(time.Second)
 
 				assert.ElementsMatch(t, [][]int{{1}, {2}}, got.sizes(), "its neighbours run, and no empty batch")
 				failures := got.failures.all()
@@ -180,7 +180,7 @@ func TestEagerSplitKeepsItsPlaceWhileItRuns(t *testing.T) {
 			schedule(t, q, 1)
 			splitting := startErr(func() error { return q.Schedule(task{size: 5}) })
 			schedule(t, q, 1)
-			elapse(time.Minute)
+			synctest.Sleep(time.Minute)
 			closing := startErr(q.Close)
 			assert.False(t, closing.returned())
 

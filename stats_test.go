@@ -30,13 +30,13 @@ func TestEachBatchIsDescribedAndCounted(t *testing.T) {
 		assert.Zero(t, q.Stats().MeanBatchSize())
 
 		schedule(t, q, 1, 3)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		schedule(t, q, 1)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		schedule(t, q, 2)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.NoError(t, q.ScheduleWait(t.Context(), task{size: 3}))
-		elapse(2 * time.Second)
+		synctest.Sleep(2 * time.Second)
 		require.NoError(t, q.Close())
 
 		assert.Equal(t, []batching.BatchInfo{
@@ -59,7 +59,7 @@ func TestFirstReasonThatHoldsIsGiven(t *testing.T) {
 		p, g := busyPool(t)
 		q := newQueue(t, p, pairs, new(sink).handler(unsplit))
 		schedule(t, q, 1, 2, 1)
-		elapse(pairs.BatchTimeout)
+		synctest.Sleep(pairs.BatchTimeout)
 		startErr(q.Close)
 		g.open()
 		assert.Equal(t, batching.BatchCounts{Full: 2, Timeout: 1}, q.Stats().Batches)

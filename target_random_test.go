@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -303,7 +304,7 @@ func TestRandomCombinationsAccountForEveryCall(t *testing.T) {
 			}
 			if l.oneIn(2) { // Close must not be what gets them answered
 				l.callers.Wait()
-				elapse(2 * time.Hour)
+				synctest.Sleep(2 * time.Hour)
 				assert.Zero(t, l.pool.Stats().Enqueued)
 			}
 			if err := l.pool.Shutdown(within(t, time.Hour)); l.devices == nil || !errors.Is(err, batching.ErrAborted) {

@@ -50,13 +50,13 @@ func TestEarliestDeadlineServesWhoMustStartFirst(t *testing.T) {
 			return b
 		}
 		all := []*intBatcher{add("loose", 900*msec, msec), add("tight", 200*msec, msec), add("costly", 250*msec, 100*msec)}
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		g := occupy(t, p)
 		for _, b := range all {
 			startDo(t.Context(), b, 1)
 		}
 		g.open()
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		assert.Equal(t, []string{"costly", "tight", "loose"}, order.all()[3:])
 	})
 }

@@ -107,7 +107,7 @@ func trained(t *testing.T, opts batching.QueueOptions, options ...batching.Batch
 	p, m := soloPool(t), newSleeper(usualCost)
 	b := newBatcher(t, p, opts, m.run, options...)
 	offer(t, 600, time.Second, func(int) error { return doOn(b)(1) })
-	elapse(time.Minute)
+	synctest.Sleep(time.Minute)
 	m.batches, m.inputs = journal[batching.BatchInfo]{}, journal[[]int]{}
 	return p, b, m
 }
@@ -284,9 +284,9 @@ func TestBatchesAreSizedToFinishInTime(t *testing.T) {
 			p, b, m := trained(t, batching.QueueOptions{LatencyTarget: target, MaxBatchSize: c.limit})
 			g := occupy(t, p)
 			call := startDoMany(within(t, c.deadline), b, upTo(42)...)
-			elapse(c.wait)
+			synctest.Sleep(c.wait)
 			g.open()
-			elapse(min(target, c.deadline) - c.wait - 1)
+			synctest.Sleep(min(target, c.deadline) - c.wait - 1)
 			require.True(t, call.returned())
 			assert.InDelta(t, c.want, m.batches.all()[0].Items, float64(c.want)/15)
 			assert.Contains(t, []batching.Reason{batching.ReasonTarget, batching.ReasonFull}, m.batches.all()[0].Reason)
@@ -313,12 +313,12 @@ func TestOneCallersDeadlineCostsTheOthersNothing(t *testing.T) {
 		g := occupy(t, p)
 		patient := startDoMany(t.Context(), b, upTo(10)...)
 		hasty := startDo(within(t, 22*msec), b, 11)
-		elapse(15 * msec)
+		synctest.Sleep(15 * msec)
 		hasty.requireErr(t, batching.ErrTooLate)
 		startDo(within(t, 25*msec), b, 12)
-		elapse(14 * msec)
+		synctest.Sleep(14 * msec)
 		g.open()
-		elapse(21 * msec)
+		synctest.Sleep(21 * msec)
 		patient.requireValue(t, negated(upTo(10)))
 	})
 }
@@ -345,9 +345,9 @@ func TestWhatWaitsInVainIsRefusedBeforeItsDeadline(t *testing.T) {
 		p, b, m := trained(t, targeted)
 		g, before := occupy(t, p), b.Stats()
 		call := startDo(t.Context(), b, 1)
-		elapse(39 * msec)
+		synctest.Sleep(39 * msec)
 		require.False(t, call.returned(), "it could still make it")
-		elapse(4 * msec)
+		synctest.Sleep(4 * msec)
 		call.requireErr(t, batching.ErrTooLate)
 		g.open()
 		assert.Empty(t, m.inputs.all())
@@ -359,7 +359,7 @@ func TestWhatWaitsInVainIsRefusedBeforeItsDeadline(t *testing.T) {
 		var s sink
 		q := newQueue(t, p, batching.QueueOptions{LatencyTarget: target, MaxBatchSize: 4}, s.handler(mode))
 		schedule(t, q, 3, 3)
-		elapse(target + target/8)
+		synctest.Sleep(target + target/8)
 		total := 0
 		for _, f := range s.failures.all() {
 			assert.ErrorIs(t, f.err, batching.ErrTooLate)
@@ -384,9 +384,9 @@ func TestStarvedWorkIsRefusedWhileOtherWorkRuns(t *testing.T) {
 				}
 			})
 		}
-		elapse(5*msec + 1)
+		synctest.Sleep(5*msec + 1)
 		low := startDo(batching.WithPriority(t.Context(), -1), b, 2)
-		elapse(target + target/8)
+		synctest.Sleep(target + target/8)
 		low.requireErr(t, batching.ErrTooLate)
 	})
 }
@@ -443,7 +443,7 @@ func TestTargetDoesNotPollBehindAStuckWorker(t *testing.T) {
 		}
 		occupy(t, p)
 		startDo(t.Context(), b, 1)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		assert.Less(t, clock.timers.Load(), int64(200))
 	})
 }
@@ -501,7 +501,7 @@ func TestTargetGoesByThePoolsClock(t *testing.T) {
 		}
 		occupy(t, p)
 		call := startDo(t.Context(), b, 1)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		advance(clock, target-msec)
 		require.False(t, call.returned())
 		advance(clock, target/8)
@@ -514,12 +514,12 @@ func TestCloseRunsWhatCanStillMakeIt(t *testing.T) {
 		p, b, _ := trained(t, targeted)
 		g := occupy(t, p)
 		old := startDo(t.Context(), b, 1)
-		elapse(30 * msec)
+		synctest.Sleep(30 * msec)
 		young, closing := startDo(t.Context(), b, 2), startErr(b.Close)
-		elapse(20 * msec)
+		synctest.Sleep(20 * msec)
 		old.requireErr(t, batching.ErrTooLate)
 		g.open()
-		elapse(11 * msec)
+		synctest.Sleep(11 * msec)
 		young.requireValue(t, -2)
 		closing.requireErr(t, nil)
 	})
@@ -531,11 +531,11 @@ func TestSplitTaskIsJudgedByItsPieces(t *testing.T) {
 		opts := batching.QueueOptions{LatencyTarget: target, MaxBatchSize: 4, MaxEnqueuedBatches: 100}
 		q := newQueue(t, newPool(t, batching.Options{Workers: 16}), opts, s.handler(mode))
 		schedule(t, q, 4)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		schedule(t, q, 64)
 		synctest.Wait()
 		schedule(t, q, 64)
-		elapse(target)
+		synctest.Sleep(target)
 		assert.Empty(t, s.failures.all())
 		assert.EqualValues(t, 33, q.Stats().OnTime)
 	})

@@ -70,8 +70,8 @@ func checkEmbedding(t reflect.Type) error {
 	if t.Kind() != reflect.Struct || t.NumField() == 1 {
 		return nil
 	}
-	for i := range t.NumField() {
-		if f := t.Field(i); f.Anonymous && encodesItself(f.Type) {
+	for f := range t.Fields() {
+		if f.Anonymous && encodesItself(f.Type) {
 			return fmt.Errorf("%v embeds %v, whose encoding would leave out the other fields", t, f.Type)
 		}
 	}

@@ -111,7 +111,7 @@ func (p *preparation[In]) runPhase(parent context.Context, ph phase, first, last
 	}
 
 	plan := newPlan(p.vertices, p.meters, p.fitted, slices.Concat(targets, ph.keeps), ph.loads)
-	r := &run{setup: setup{ctx: ctx, plan: plan, opts: p.opts, window: p.opts.ChunksInFlight, abort: abort}}
+	r := &run{ctx: ctx, plan: plan, opts: p.opts, window: p.opts.ChunksInFlight, abort: abort}
 	use := func(c *chunk) {
 		for _, f := range streamed {
 			f.offer(c)

@@ -27,7 +27,7 @@ func (g *Graph[In, Out]) Stream(ctx context.Context, source iter.Seq[In]) iter.S
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		f := startFeed(&run{setup: setup{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.streamChunks}}, source)
+		f := startFeed(&run{ctx: ctx, plan: g.serving, opts: &g.opts, window: g.opts.streamChunks}, source)
 		defer f.stop(cancel)
 
 		wanted := true

@@ -115,9 +115,8 @@ func (v *via[A, O]) compute(t *task) {
 func (v *via[A, O]) call(ctx context.Context, rows []A) (results []O, errs []error, err error) {
 	results, err = v.stage.DoMany(ctx, rows)
 	if err != nil {
-		var byRow *batching.BatchError
-		switch {
-		case !errors.As(err, &byRow):
+		switch byRow, ok := errors.AsType[*batching.BatchError](err); {
+		case !ok:
 			return nil, nil, err
 		case byRow == nil: // a nil pointer in a non-nil error
 		case len(byRow.Errs) != len(rows) || len(results) != len(rows):

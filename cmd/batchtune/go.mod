@@ -1,13 +1,13 @@
 module github.com/batching/batching/cmd/batchtune
 
-go 1.25.0
+go 1.27.0
 
 require (
 	github.com/batching/batching v0.1.0
 	github.com/stretchr/testify v1.12.1
-	go.yaml.in/yaml/v3 v3.0.5
-	golang.org/x/sync v0.22.0
-	golang.org/x/text v0.41.0
+	go.yaml.in/yaml/v3 v3.0.6
+	golang.org/x/sync v0.25.0
+	golang.org/x/text v0.45.0
 	gonum.org/v1/plot v0.17.0
 )
 

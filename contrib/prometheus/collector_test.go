@@ -42,10 +42,7 @@ func newBatcher(t *testing.T, pool *batching.Pool, opts batching.QueueOptions, f
 }
 
 // settle lets the collector hear of the finished batches.
-func settle() {
-	time.Sleep(time.Millisecond)
-	synctest.Wait()
-}
+func settle() { synctest.Sleep(time.Millisecond) }
 
 // scrape returns each series as its name and label values, without the prefix. A
 // histogram is its count and its sum.

@@ -89,9 +89,8 @@ func (s *server) classify(w http.ResponseWriter, r *http.Request) {
 
 // fail reports err with the given status, unless a more exact one applies.
 func fail(w http.ResponseWriter, err error, status int) {
-	var tooLarge *http.MaxBytesError
-	switch {
-	case errors.As(err, &tooLarge):
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
 		status = http.StatusRequestEntityTooLarge
 	case errors.Is(err, batching.ErrQueueFull), errors.Is(err, batching.ErrTooLate):
 		status = http.StatusTooManyRequests

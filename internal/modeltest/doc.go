@@ -24,7 +24,7 @@
 //
 // A disagreement prints the seed, the steps and the facts that differ. A broken
 // invariant of the core ends the process instead, with the seed at the top of the
-// stack; before Go 1.26, -v shows it.
+// stack.
 //
 // # Adding a feature
 //

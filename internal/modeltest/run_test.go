@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"runtime/pprof"
 	"strings"
 	"testing"
@@ -25,8 +24,6 @@ const scriptLen = 512
 
 func TestMain(m *testing.M) {
 	core.Checking.Store(true)
-	// From Go 1.26 on, this puts the labels that name the seed in a panic's stack.
-	_ = os.Setenv("GODEBUG", strings.TrimPrefix(os.Getenv("GODEBUG")+",tracebacklabels=1", ","))
 	m.Run()
 }
 

@@ -85,10 +85,10 @@ func read(r io.Reader, f Format, maxRows int) (*Trace, error) {
 		return nil, err
 	}
 	b := builder{
-		Trace: Trace{Columns: t.columns},
-		times: timeColumn(f, t),
-		sizes: sizeColumn(f, t),
-		index: map[string]int32{},
+		Columns: t.columns,
+		times:   timeColumn(f, t),
+		sizes:   sizeColumn(f, t),
+		index:   map[string]int32{},
 	}
 	for n := 0; ; n++ {
 		row, err := t.next()

@@ -12,11 +12,13 @@ import (
 )
 
 const (
+	// The newest build for CPUs on conda-forge. go.mod holds onnxruntime_go at v1.27.0,
+	// since later ones need a newer runtime.
 	runtimeVersion = "1.24.2"
 	runtimePackage = "onnxruntime-cpp=" + runtimeVersion + "=*cpu"
 
-	modelPackage = "@livekit/agents-plugin-silero@1.9.0"
-	modelArchive = "livekit-agents-plugin-silero-1.9.0.tgz"
+	modelPackage = "@livekit/agents-plugin-silero@1.12.0"
+	modelArchive = "livekit-agents-plugin-silero-1.12.0.tgz"
 	modelMember  = "package/dist/silero_vad.onnx"
 	modelSHA256  = "1a153a22f4509e292a94e67d6f9b85e8deb25b4988682b7e174c65279d8788e3"
 )
