@@ -12,9 +12,9 @@ import (
 // ClientOptions configures a [Client]. The zero value is useful.
 type ClientOptions struct {
 	// Idempotent says that it is safe to run an input twice, as it is for most models.
-	// A request that has no reply when one is overdue is then sent again, and the first
-	// reply counts, so that a crashed or stalled server fails no call. Without it, a
-	// request is sent again only if a server has refused it.
+	// A request whose server falls silent or is stuck is then sent again, and the first
+	// reply counts, so that such a server fails no call. Without it, a request is sent
+	// again only if a server has refused it.
 	Idempotent bool
 
 	// MaxSilence is how long a call waits without a word from the server that has it,
@@ -25,12 +25,18 @@ type ClientOptions struct {
 	// ChunkSize is the most items that DoMany sends in one request, at most 65,536, and
 	// ChunksInFlight the most requests of one call that are under way. 0 means 128 and 16.
 	ChunkSize, ChunksInFlight int
+
+	// BytesInFlight caps the results that all calls of DoMany await, going by the size of
+	// recent ones. Keep the sum for a connection's clients below the NATS server's
+	// max_pending, 64 MiB by default. 0 means 32 MiB.
+	BytesInFlight int
 }
 
 // resolve returns the options with their defaults, or an error that names the one at fault.
 func (o ClientOptions) resolve() (ClientOptions, error) {
 	o.MaxSilence = cmp.Or(o.MaxSilence, 10*time.Second)
 	o.ChunkSize, o.ChunksInFlight = cmp.Or(o.ChunkSize, 128), cmp.Or(o.ChunksInFlight, 16)
+	o.BytesInFlight = cmp.Or(o.BytesInFlight, 32<<20)
 	switch least := beatsPerSilence * minHeartbeat; {
 	case o.MaxSilence < least:
 		return o, fmt.Errorf("batchingnats: ClientOptions.MaxSilence is %v, want at least %v", o.MaxSilence, least)
@@ -38,6 +44,8 @@ func (o ClientOptions) resolve() (ClientOptions, error) {
 		return o, fmt.Errorf("batchingnats: ClientOptions.ChunkSize is %d, want 0 to %d", o.ChunkSize, maxChunkItems)
 	case o.ChunksInFlight < 0:
 		return o, fmt.Errorf("batchingnats: ClientOptions.ChunksInFlight is %d, want at least 0", o.ChunksInFlight)
+	case o.BytesInFlight < 0:
+		return o, fmt.Errorf("batchingnats: ClientOptions.BytesInFlight is %d, want at least 0", o.BytesInFlight)
 	}
 	return o, nil
 }

@@ -253,7 +253,7 @@ func TestChunksFitThePayloadLimitInBothDirections(t *testing.T) {
 	check := func(in, out string, err error) {
 		switch size := len(in); {
 		case errors.Is(err, batchingnats.ErrRequestTooLarge):
-			assert.Greater(t, size, limit-300)
+			assert.Greater(t, size, limit-340)
 		case errors.Is(err, batchingnats.ErrReplyTooLarge):
 			assert.Greater(t, 3*size, limit-100)
 		case assert.NoError(t, err):
@@ -263,7 +263,7 @@ func TestChunksFitThePayloadLimitInBothDirections(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var in []string
 	for i := range 3000 {
-		size := []int{random.IntN(3), random.IntN(200), limit/3 - 40 + random.IntN(50), limit - 300 + random.IntN(320)}[random.IntN(4)]
+		size := []int{random.IntN(3), random.IntN(200), limit/3 - 40 + random.IntN(50), limit - 360 + random.IntN(380)}[random.IntN(4)]
 		in = append(in, strings.Repeat(string(rune('a'+i%26)), size))
 	}
 	out, err := c.DoMany(ctx, in)
@@ -367,6 +367,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	}
 	for field, opts := range map[string]batchingnats.ClientOptions{
 		"MaxSilence": {MaxSilence: time.Millisecond}, "ChunkSize": {ChunkSize: 1 << 20}, "ChunksInFlight": {ChunksInFlight: -1},
+		"BytesInFlight": {BytesInFlight: -1},
 	} {
 		_, err := texts.NewClient(nc, opts)
 		assert.ErrorContains(t, err, "ClientOptions."+field)
@@ -379,4 +380,10 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	assert.ErrorContains(t, err, "connection is nil")
 	_, err = texts.Serve(nc, nil, batchingnats.ServerOptions{})
 	assert.ErrorContains(t, err, "stage is nil")
+}
+
+func TestTextThatJSONWouldChangeIsRefused(t *testing.T) {
+	_, err := remote(t, texts, stageFunc[string, string](fussy)).Do(t.Context(), "caf\xe9")
+	assert.ErrorIs(t, err, batchingnats.ErrCodec)
+	assert.ErrorContains(t, err, "UTF-8")
 }

@@ -2,10 +2,13 @@ package batchingnats
 
 import (
 	"encoding/json"
+	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
 	"fmt"
 )
 
-// A Codec turns values into bytes and back. The zero value is [encoding/json].
+// A Codec turns values into bytes and back. The zero value is [encoding/json], except
+// that a string which is not UTF-8 is an error, instead of being changed.
 //
 // Its functions run concurrently. An error or panic fails that value alone, with
 // [ErrCodec]. Decode may keep the bytes, and what Encode returns is only read.
@@ -13,6 +16,8 @@ type Codec[T any] struct {
 	Encode func(T) ([]byte, error)
 	Decode func([]byte) (T, error)
 }
+
+var jsonOptions = jsonv2.JoinOptions(json.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false))
 
 func (c Codec[T]) check(field string) error {
 	if (c.Encode == nil) != (c.Decode == nil) {
@@ -25,7 +30,7 @@ func (c Codec[T]) check(field string) error {
 func (c Codec[T]) encode(what string, v T) (data []byte, err error) {
 	defer blameCodec(&err, "encoding", what)
 	if c.Encode == nil {
-		return json.Marshal(v)
+		return jsonv2.Marshal(v, jsonOptions)
 	}
 	return c.Encode(v)
 }
@@ -37,7 +42,7 @@ func (c Codec[T]) decode(what string, data []byte) (v T, err error) {
 		return c.Decode(data)
 	}
 	var decoded T
-	if err := json.Unmarshal(data, &decoded); err != nil {
+	if err := jsonv2.Unmarshal(data, &decoded, jsonOptions); err != nil {
 		return v, err
 	}
 	return decoded, nil

@@ -9,7 +9,8 @@ import (
 )
 
 // What can go wrong on the way to a model and back. Match these with [errors.Is]. The
-// model's own errors, and those of package batching, arrive as they are.
+// model's own errors, and those of package batching, arrive as they are. So a model that
+// calls another should not pass these on with %w, or its callers will take them for theirs.
 var (
 	// ErrNoServer means that nothing serves the model's subject, or that the request
 	// could not be given to NATS. It has not run.

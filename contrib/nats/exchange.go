@@ -1,11 +1,9 @@
 package batchingnats
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -13,11 +11,12 @@ import (
 	"github.com/batching/batching"
 )
 
-// beatsPerSilence is how many heartbeats a server is asked for within MaxSilence.
-const beatsPerSilence = 10
-
 // An exchange gets one request answered, in as many attempts as that takes. All but
 // arrivals is its caller's own.
+//
+// If the client is Idempotent, each open attempt is relied on only until word of it is
+// due. A request is thus copied when its server is silent or stuck, but not when that is
+// merely slow, where copies would add to the load that makes it so.
 type exchange struct {
 	link  *link
 	body  []byte
@@ -28,13 +27,12 @@ type exchange struct {
 	arrived  chan struct{} // holds a token while there are arrivals that nobody is about to collect
 
 	deadline time.Time     // of the context, or zero
+	beat     time.Duration // between the heartbeats that it asks for; 0 for none
 	timer    *time.Timer   // nil until it is needed
 	next     *attempt      // waiting for the link to take it, or nil
 	open     []*attempt    // sent, and not yet answered; more than one only if Idempotent
-	made     time.Time     // when the last attempt was
 	heard    time.Time     // when a server last sent word, or an only attempt was made
-	retryAt  time.Time     // if none is open
-	overdue  time.Duration // how long after made a reply is, if Idempotent
+	retryAt  time.Time     // before which no attempt is made
 	refusals refusals
 	aborted  error // of an attempt that may have run
 
@@ -48,9 +46,10 @@ type attempt struct {
 	exchange *exchange
 	id       uint64
 	msg      nats.Msg
-	made     time.Time
-	working  bool    // its server has sent a heartbeat
-	frames   []frame // of its reply so far
+	made     time.Time     // zero once its server has sent word
+	patience time.Duration // for its first word
+	due      time.Time     // of its next word
+	frames   []frame       // of its reply so far
 }
 
 // run returns a frame for each item, or the error for them all.
@@ -59,8 +58,10 @@ func (x *exchange) run(ctx context.Context) ([]frame, error) {
 	x.arrived, x.arrivals, x.open = make(chan struct{}, 1), x.oneArrival[:0], x.oneOpen[:0]
 	x.deadline, _ = ctx.Deadline()
 	defer x.abandon()
-	for {
-		wake, err := x.act(ctx, time.Now())
+	now := time.Now()
+	x.beat = x.heartbeat(now)
+	for ; ; now = time.Now() {
+		wake, err := x.act(ctx, now)
 		if err != nil {
 			return nil, err
 		}
@@ -130,21 +131,31 @@ func (x *exchange) abandon() {
 	}
 }
 
-// nextAttemptAt returns when to make another attempt, if no reply comes first.
+// heartbeat returns how often the request's server is to send word.
+func (x *exchange) heartbeat(now time.Time) time.Duration {
+	opts := &x.link.opts
+	switch beat := opts.MaxSilence / beatsPerSilence; {
+	case opts.Idempotent && !x.deadline.IsZero():
+		return min(beat, max(x.deadline.Sub(now)/beatsPerSilence, minHeartbeat))
+	case x.endsBy(now.Add(opts.MaxSilence)):
+		return 0
+	default:
+		return beat
+	}
+}
+
+// nextAttemptAt returns when to make another attempt, if no word comes first.
 func (x *exchange) nextAttemptAt() (at time.Time, ok bool) {
-	switch {
-	case x.next != nil:
-		return at, false
-	case len(x.open) == 0:
-		return x.retryAt, true
-	case !x.link.opts.Idempotent:
+	if x.next != nil || len(x.open) > 0 && !x.link.opts.Idempotent {
 		return at, false
 	}
-	missedBeat := max(x.heard.Sub(x.made), 0) + x.link.opts.MaxSilence/beatsPerSilence*3/2
-	if x.isWorkedOnTwice() {
-		return x.made.Add(missedBeat), true
+	at = x.retryAt
+	for _, a := range x.open {
+		if a.due.After(at) {
+			at = a.due
+		}
 	}
-	return x.made.Add(min(missedBeat, x.overdue)), true
+	return at, true
 }
 
 // lost returns the error for a request that will get no reply.
@@ -157,125 +168,31 @@ func (x *exchange) lost(cause error) error {
 
 // prepare makes the next attempt.
 func (x *exchange) prepare(ctx context.Context, now time.Time) {
-	l := x.link
+	l, a := x.link, &attempt{exchange: x, made: now}
 	t := terms{
-		priority: batching.PriorityFromContext(ctx), items: x.items,
+		heartbeat: x.beat, priority: batching.PriorityFromContext(ctx), items: x.items,
 		despiteFull: x.refusals.despiteFull, despiteStalled: x.refusals.stalled >= maxAttempts,
 	}
 	if !x.deadline.IsZero() {
 		t.timeout = max(x.deadline.Sub(now), 1)
 	}
-	if l.opts.Idempotent || !x.endsBy(now.Add(l.opts.MaxSilence)) {
-		t.heartbeat = l.opts.MaxSilence / beatsPerSilence
+	if l.opts.Idempotent {
+		t.receipt = min(receiptAfter, x.beat)
+		a.patience = x.wordTimes().patience(t.receipt, x.beat)
+		a.due = now.Add(a.patience + time.Duration(len(x.open))*a.patience/2)
 	}
 	header := nats.Header{}
 	l.propagator.Inject(ctx, carrier(header))
 	t.writeTo(header)
-	x.next = &attempt{exchange: x, made: now}
-	x.next.msg = nats.Msg{Subject: l.subject, Reply: l.expect(x.next), Header: header, Data: x.body}
-
-	if x.made = now; len(x.open) > 0 {
-		x.overdue = min(x.overdue+x.overdue/2, maxOverdue)
-	} else if x.heard = now; l.opts.Idempotent {
-		x.overdue = x.replyTimes().overdue(t.timeout)
+	a.msg = nats.Msg{Subject: l.subject, Reply: l.expect(a), Header: header, Data: x.body}
+	if x.next = a; len(x.open) == 0 {
+		x.heard = now
 	}
 }
 
-// isWorkedOnTwice reports whether the request is known to be slow, and not just unlucky.
-func (x *exchange) isWorkedOnTwice() bool {
-	working := 0
-	for _, a := range x.open {
-		if a.working {
-			working++
-		}
-	}
-	return working >= 2
-}
-
-func (x *exchange) replyTimes() *replyTimes {
+func (x *exchange) wordTimes() *wordTimes {
 	if x.items == 0 {
 		return &x.link.single
 	}
 	return &x.link.chunk
-}
-
-// take deals with an arrival, and returns the frames or an error if that ends the exchange.
-func (x *exchange) take(arr arrival) ([]frame, error) {
-	a, l := arr.attempt, x.link
-	if !slices.Contains(x.open, a) {
-		return nil, nil
-	}
-	if arr.unsent != nil {
-		if x.close(a) {
-			return nil, cmp.Or(x.aborted, arr.unsent)
-		}
-		return nil, nil
-	}
-	if arr.msg.Header.Get("Status") == "503" {
-		return nil, x.refused(a, fmt.Errorf("%w: nobody listens on %s", ErrNoServer, l.subject), false)
-	}
-	switch status := arr.msg.Header.Get(headerStatus); status {
-	case statusWorking:
-		a.working, x.heard = true, time.Now()
-		return nil, nil
-	case statusRefused, statusStalled:
-		return nil, x.refused(a, decodeFailure(arr.msg.Data, l.errors), status == statusStalled)
-	case statusFailed:
-		err := decodeFailure(arr.msg.Data, l.errors)
-		if l.opts.Idempotent && err == batching.ErrAborted { //nolint:errorlint // a wrapped one is the model's answer
-			x.aborted = err
-			return nil, x.refused(a, err, false)
-		}
-		return nil, err
-	case "":
-		return x.answered(a, arr.msg)
-	default:
-		return nil, fmt.Errorf("%w: the header %s is %.32q", ErrProtocol, headerStatus, status)
-	}
-}
-
-// close ends an attempt, and reports whether it was the only one open.
-func (x *exchange) close(a *attempt) bool {
-	x.link.forget(a)
-	x.open = slices.DeleteFunc(x.open, func(other *attempt) bool { return other == a })
-	return len(x.open) == 0
-}
-
-// refused plans another attempt, or returns the error with which to give up.
-func (x *exchange) refused(a *attempt, err error, stalled bool) error {
-	if !x.close(a) || x.next != nil {
-		return nil
-	}
-	pause, ok := x.refusals.note(err, stalled, x.waits, &x.link.retries)
-	if !ok {
-		return cmp.Or(x.aborted, err)
-	}
-	x.retryAt = time.Now().Add(pause)
-	return nil
-}
-
-// answered takes a reply with results, and returns the frames if it is the last.
-func (x *exchange) answered(a *attempt, msg *nats.Msg) ([]frame, error) {
-	if x.heard = time.Now(); x.items == 0 {
-		a.frames = []frame{{data: msg.Data}}
-	} else {
-		first, err := readInt(msg.Header, headerFirst, 0, int64(x.items-1))
-		if err != nil {
-			return nil, err
-		}
-		if int(first) != len(a.frames) { // NATS dropped the part before
-			if !x.link.opts.Idempotent {
-				return nil, x.lost(fmt.Errorf("the results from item %d on came without those before", first))
-			}
-			return nil, nil
-		}
-		if a.frames, err = appendFrames(slices.Grow(a.frames, x.items-len(a.frames)), msg.Data, x.items); len(a.frames) < x.items {
-			return nil, err
-		}
-	}
-	x.link.retries.earn()
-	if x.link.opts.Idempotent {
-		x.replyTimes().note(x.heard.Sub(a.made))
-	}
-	return a.frames, nil
 }

@@ -72,11 +72,10 @@ func describe(err error, own []error) (f failure) {
 			f.Errors = append(f.Errors, clip(sentinel.Error()))
 		}
 	}
-	if p := (*batching.PanicError)(nil); errors.As(err, &p) {
-		value := clip(fmt.Sprint(p.Value))
-		f.Panic = &value
+	if p, ok := errors.AsType[*batching.PanicError](err); ok {
+		f.Panic = new(clip(fmt.Sprint(p.Value)))
 	}
-	if n := (*pipeline.NodeError)(nil); errors.As(err, &n) {
+	if n, ok := errors.AsType[*pipeline.NodeError](err); ok {
 		f.Node, f.Cause = clip(n.Node), clip(n.Err.Error())
 	}
 	return f

@@ -26,7 +26,8 @@ type load struct{ items, bytes int }
 // its callers' deadlines empty it. So a stalled server turns requests away, but for one
 // at a time, which finds out whether it has recovered.
 type gate struct {
-	limit load
+	limit   load
+	runTime func() time.Duration // of the stage's finished batches; nil if it cannot say
 
 	mu          sync.Mutex
 	held        load
@@ -34,6 +35,7 @@ type gate struct {
 	silentSince time.Time     // the first admission or last answer; zero while nothing is owed
 	neglectful  bool          // a request has run out of time since the last answer
 	slowest     time.Duration // of the recent answers
+	ran         time.Duration // what runTime said last
 	holders     sync.WaitGroup
 }
 
@@ -55,7 +57,7 @@ func (g *gate) admit(l load, despiteStalled bool, now time.Time) error {
 	case g.closed:
 		return batching.ErrClosed
 	case g.held.items == 0:
-	case !despiteStalled && now.Sub(g.silentSince) > max(minStall, stallFactor*g.slowest):
+	case !despiteStalled && g.stalledLocked(now):
 		return errStalled
 	case l.items > g.limit.items-g.held.items || l.bytes > g.limit.bytes-g.held.bytes:
 		return batching.ErrQueueFull
@@ -66,6 +68,26 @@ func (g *gate) admit(l load, despiteStalled bool, now time.Time) error {
 	g.held = load{g.held.items + l.items, g.held.bytes + l.bytes}
 	g.holders.Add(1)
 	return nil
+}
+
+// stalled is for a request that the gate holds.
+func (g *gate) stalled(now time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.stalledLocked(now)
+}
+
+func (g *gate) stalledLocked(now time.Time) bool {
+	if now.Sub(g.silentSince) <= max(minStall, stallFactor*g.slowest) {
+		return false
+	}
+	if g.runTime != nil { // long chunks take turns, and many batches may finish before one of them does
+		if ran := g.runTime(); ran != g.ran {
+			g.ran, g.silentSince = ran, now
+			return false
+		}
+	}
+	return true
 }
 
 func (g *gate) leave(l load, how ending, admitted, now time.Time) {

@@ -30,3 +30,12 @@ func TestGateTurnsRequestsAwayWhileTheModelHasStalled(t *testing.T) {
 	require.NoError(t, g.admit(one, false, at(13_000)), "it has learned that answers take a second")
 	assert.Equal(t, errStalled, g.admit(one, false, at(13_001)))
 }
+
+func TestGateSeesProgressInBatchesThatAnswerNoRequest(t *testing.T) {
+	var ran time.Duration
+	g, start := gate{limit: load{100, 100}, runTime: func() time.Duration { return ran }}, time.Now()
+	require.NoError(t, g.admit(load{1, 1}, false, start))
+	ran++
+	assert.False(t, g.stalled(start.Add(time.Second)))
+	assert.True(t, g.stalled(start.Add(2*time.Second)))
+}

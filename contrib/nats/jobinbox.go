@@ -77,21 +77,20 @@ func (in *jobInbox) receive(ctx context.Context, patience time.Duration) (*nats.
 
 // The statuses with which a server ends its answers.
 const (
-	jobStatusEnd          = "204"
-	jobStatusNotFound     = "404"
-	jobStatusTimeout      = "408"
-	jobStatusConflict     = "409"
-	jobStatusNoResponders = "503"
+	jobStatusEnd      = "204"
+	jobStatusNotFound = "404"
+	jobStatusTimeout  = "408"
+	jobStatusConflict = "409"
 )
 
 func jobStatus(msg *nats.Msg) (code, description string) {
-	return msg.Header.Get("Status"), msg.Header.Get("Description")
+	return msg.Header.Get(natsStatusHeader), msg.Header.Get("Description")
 }
 
 // jobStatusError is for a status that its caller has no use for.
 func jobStatusError(msg *nats.Msg) error {
 	switch code, description := jobStatus(msg); code {
-	case jobStatusNoResponders:
+	case natsNoResponders:
 		return nats.ErrNoResponders
 	case jobStatusNotFound, jobStatusTimeout, jobStatusConflict, "429", "500":
 		return fmt.Errorf("%w: %s %s", errJobBusy, code, description)

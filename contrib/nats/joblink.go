@@ -77,10 +77,10 @@ var jobPassingCodes = []jetstream.ErrorCode{
 
 // jobMayPass reports whether trying again can help.
 func jobMayPass(err error) bool {
-	if api := (*jetstream.APIError)(nil); errors.As(err, &api) && slices.Contains(jobPassingCodes, api.ErrorCode) {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok && slices.Contains(jobPassingCodes, api.ErrorCode) {
 		return true
 	}
-	if socket := (net.Error)(nil); errors.As(err, &socket) { // a write can fail before the connection knows it is lost
+	if _, ok := errors.AsType[net.Error](err); ok { // a write can fail before the connection knows it is lost
 		return true
 	}
 	return jobUnanswered(err) || jobIsAny(err, errJobBusy, nats.ErrDisconnected, nats.ErrReconnectBufExceeded, io.ErrClosedPipe)

@@ -1,6 +1,7 @@
 package batchingnats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,20 +38,14 @@ type link struct {
 	maxPayload atomic.Int64
 
 	retries       retryBudget
-	single, chunk replyTimes
+	single, chunk wordTimes
+	window        *replyWindow
 
 	mu       sync.Mutex
 	closed   bool
 	calls    sync.WaitGroup // added to under mu
 	lastID   uint64
 	attempts map[uint64]*attempt // that await a reply
-}
-
-// An arrival is a reply to an attempt, or the reason why that was never sent.
-type arrival struct {
-	attempt *attempt
-	msg     *nats.Msg
-	unsent  error
 }
 
 func (l *link) open() (err error) {
@@ -60,6 +55,7 @@ func (l *link) open() (err error) {
 	l.life, l.inbox = newLifecycle(), l.nc.NewInbox()+"."
 	l.outbox, l.attempts = make(chan *attempt), map[uint64]*attempt{}
 	l.maxPayload.Store(l.nc.MaxPayload())
+	l.window = newReplyWindow(l.opts.BytesInFlight, l.payloadLimit())
 	if l.sub, err = l.nc.Subscribe(l.inbox+"*", l.receive); err != nil {
 		return fmt.Errorf("batchingnats: subscribing to replies: %w", err)
 	}
@@ -67,6 +63,8 @@ func (l *link) open() (err error) {
 	l.sender.Go(l.send)
 	return nil
 }
+
+func (l *link) payloadLimit() int { return int(cmp.Or(l.maxPayload.Load(), defaultMaxPayload)) }
 
 // enter begins a call, which calls.Done ends.
 func (l *link) enter(ctx context.Context) error {

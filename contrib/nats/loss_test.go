@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -164,4 +165,67 @@ func TestNoCallerIsHeldByAConnectionThatBlocks(t *testing.T) {
 	assert.ErrorIs(t, c.Shutdown(ctx), context.DeadlineExceeded)
 	v.shut.Unlock()
 	assert.NoError(t, c.Close())
+}
+
+func TestIdempotentRequestIsNotCopiedForBeingSlow(t *testing.T) {
+	ns := startNATS(t)
+	var requests atomic.Int64
+	impersonate(t, ns, func(msg *nats.Msg) {
+		if requests.Add(1) > 1 {
+			return
+		}
+		assert.Equal(t, "25000", msg.Header.Get("Batching-Receipt"))
+		_ = msg.RespondMsg(&nats.Msg{Header: nats.Header{"Batching-Status": {"working"}}})
+		time.AfterFunc(time.Second, func() { _ = msg.Respond([]byte("-1")) }) // well after the first word was due
+	})
+	c := connect(t, ns, negator, batchingnats.ClientOptions{Idempotent: true, MaxSilence: time.Hour})
+	assert.Equal(t, answer{-1, nil}, <-startDo(t.Context(), c, 1))
+	assert.LessOrEqual(t, requests.Load(), int64(2), "one copy, if this machine held up the heartbeat")
+}
+
+func TestIdempotentRequestLeavesAStuckModel(t *testing.T) {
+	ns, stuck := startNATS(t), newBrake(t)
+	b := batcher(t, batching.QueueOptions{}, stuck.negate)
+	serve(t, ns, negator, b, batchingnats.ServerOptions{})
+	c := connect(t, ns, negator, batchingnats.ClientOptions{Idempotent: true, MaxSilence: 3 * time.Second})
+	var calls []<-chan answer
+	for i := range 20 {
+		calls = append(calls, startDo(t.Context(), c, i))
+	}
+	eventually(t, func() bool { return b.Stats().Accepted >= 20 })
+	serve(t, ns, negator, stageFunc[int, int](negate), batchingnats.ServerOptions{})
+	for i, call := range calls {
+		assert.Equal(t, answer{-i, nil}, <-call)
+	}
+}
+
+func TestIdempotentRequestGoesOnWaitingForRoomAfterALostAttempt(t *testing.T) {
+	ns := startNATS(t)
+	var requests, refusals atomic.Int64
+	impersonate(t, ns, func(msg *nats.Msg) {
+		switch {
+		case requests.Add(1) == 1: // a frozen server
+		case msg.Header.Get("Batching-Despite") != "full":
+			refuseWith("queue_full", &refusals)(msg)
+		default:
+			_ = msg.Respond([]byte("-1"))
+		}
+	})
+	c := connect(t, ns, negator, batchingnats.ClientOptions{Idempotent: true, MaxSilence: time.Hour})
+	assert.Equal(t, answer{-1, nil}, <-startDo(t.Context(), c, 1))
+}
+
+func TestServeSaysThatItMayNotSubscribe(t *testing.T) {
+	ns := natstest.Start(t, server.Options{Users: []*server.User{{
+		Username: "user", Password: "test",
+		Permissions: &server.Permissions{Subscribe: &server.SubjectPermission{Deny: []string{"batching.v1.call.negator"}}},
+	}}})
+	nc := natstest.Connect(t, ns, nats.UserInfo("user", "test"), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	for range 2 {
+		_, err := negator.Serve(nc, stageFunc[int, int](negate), batchingnats.ServerOptions{})
+		require.ErrorIs(t, err, nats.ErrPermissionViolation)
+	}
+	s, err := texts.Serve(nc, stageFunc[string, string](fussy), batchingnats.ServerOptions{})
+	require.NoError(t, err)
+	assert.NoError(t, s.Close())
 }

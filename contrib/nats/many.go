@@ -58,8 +58,9 @@ type many[In, Out any] struct {
 
 // A chunk is the items of one request.
 type chunk struct {
-	indexes []int
-	body    []byte
+	indexes  []int
+	body     []byte
+	reserved int64 // of the link's window
 }
 
 // send encodes the items no further ahead than the next chunk, and waits for all replies.
@@ -67,7 +68,7 @@ func (m *many[In, Out]) send(ctx context.Context, in []In) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	l := m.client.link
-	room := l.chunkRoom(ctx)
+	room, most := l.chunkRoom(ctx), l.chunkItems()
 	var next chunk
 	for i := range in {
 		data, err := m.client.model.Inputs.encode("input", in[i])
@@ -81,37 +82,45 @@ func (m *many[In, Out]) send(ctx context.Context, in []In) {
 			}
 			continue
 		}
-		if len(next.indexes) == l.opts.ChunkSize || len(next.body)+f.size() > room {
-			if !m.acquire(next, i) {
+		if len(next.indexes) == most || len(next.body)+f.size() > room {
+			if !m.acquire(ctx, &next, i) {
 				return
 			}
 			full := next
 			running.Go(func() { m.run(ctx, full) })
-			next = chunk{make([]int, 0, len(full.indexes)), make([]byte, 0, len(full.body))}
+			next = chunk{indexes: make([]int, 0, len(full.indexes)), body: make([]byte, 0, len(full.body))}
+			most = l.chunkItems()
 		}
 		next.indexes, next.body = append(next.indexes, i), f.appendTo(next.body)
 	}
-	if len(next.indexes) > 0 && m.acquire(next, len(in)) {
+	if len(next.indexes) > 0 && m.acquire(ctx, &next, len(in)) {
 		m.run(ctx, next)
 	}
 }
+
+func (l *link) chunkItems() int { return min(l.opts.ChunkSize, l.window.chunkItems()) }
 
 // chunkRoom returns the most bytes that the body of a chunk can have.
 func (l *link) chunkRoom(ctx context.Context) int {
 	trace := &nats.Msg{Header: nats.Header{}}
 	l.propagator.Inject(ctx, carrier(trace.Header))
-	return int(cmp.Or(l.maxPayload.Load(), defaultMaxPayload)) - requestHeaderRoom - trace.Size()
+	return l.payloadLimit() - requestHeaderRoom - trace.Size()
 }
 
 // acquire waits until c may be sent. If the call has halted instead, it fails c and the
-// items from rest on. Every chunk ends with the context, so it need not watch that.
-func (m *many[In, Out]) acquire(c chunk, rest int) bool {
-	m.slots <- struct{}{}
-	m.mu.Lock()
-	halt := m.halt
-	m.mu.Unlock()
-	if halt == nil {
-		return true
+// items from rest on.
+func (m *many[In, Out]) acquire(ctx context.Context, c *chunk, rest int) bool {
+	m.slots <- struct{}{} // every chunk ends with ctx, so this need not watch it
+	window := m.client.link.window
+	var halt error
+	if c.reserved, halt = window.reserve(ctx, len(c.indexes)); halt == nil {
+		m.mu.Lock()
+		halt = m.halt
+		m.mu.Unlock()
+		if halt == nil {
+			return true
+		}
+		window.release(c.reserved, nil)
 	}
 	for i := rest; i < len(m.out); i++ {
 		c.indexes = append(c.indexes, i)
@@ -120,11 +129,13 @@ func (m *many[In, Out]) acquire(c chunk, rest int) bool {
 	return false
 }
 
-// run has a slot, and frees it.
+// run frees what acquire has taken.
 func (m *many[In, Out]) run(ctx context.Context, c chunk) {
 	err := errGoexit // unless the functions below return
+	var frames []frame
 	defer func() {
 		m.settle(c, err)
+		m.client.link.window.release(c.reserved, frames)
 		<-m.slots
 	}()
 	x := &exchange{link: m.client.link, body: c.body, items: len(c.indexes), waits: true}

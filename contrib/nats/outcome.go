@@ -28,9 +28,9 @@ func (f doMany[In, Out]) outcomes(ctx context.Context, in []In) (all []outcome[O
 		}
 	}()
 	out, err := f(ctx, in)
-	var perItem *batching.BatchError
+	perItem, ok := errors.AsType[*batching.BatchError](err)
 	switch {
-	case err != nil && !errors.As(err, &perItem):
+	case err != nil && !ok:
 		return nil, err
 	case len(out) != len(in):
 		return nil, fmt.Errorf("batchingnats: the stage returned %d results for %d inputs", len(out), len(in))
@@ -56,8 +56,7 @@ type panicLog struct {
 
 // note logs err if it is a panic.
 func (l *panicLog) note(err error) {
-	var p *batching.PanicError
-	if errors.As(err, &p) && p.Stack != nil && l.last.Swap(p) != p {
+	if p, ok := errors.AsType[*batching.PanicError](err); ok && p.Stack != nil && l.last.Swap(p) != p {
 		l.logger.Error("batchingnats: panic", "model", l.model, "error", err, "stack", string(p.Stack))
 	}
 }

@@ -2,18 +2,21 @@ package batchingnats_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/batching/batching"
 	batchingnats "github.com/batching/batching/contrib/nats"
+	"github.com/batching/batching/contrib/nats/internal/natstest"
 )
 
 // refuseWith answers as a server does that has not admitted the request.
@@ -144,4 +147,25 @@ func TestSlowModelIsNeitherSilentNorStalledForItsOnlyClient(t *testing.T) {
 	model.release()
 	assert.Equal(t, answer{-1, nil}, <-first)
 	assert.Equal(t, answer{-2, nil}, <-second)
+}
+
+func TestLargeResultsAreAskedForNoFasterThanTheyArrive(t *testing.T) {
+	const size, window = 8 << 10, 256 << 10
+	ns := natstest.Start(t, server.Options{MaxPayload: 2 * size, MaxPending: 2 * window})
+	model, large := batchingnats.Model[int, string]{Name: "large", Outputs: raw}, strings.Repeat("x", size)
+	for range 4 {
+		serve(t, ns, model, stageFunc[int, string](func(_ context.Context, in []int) ([]string, error) {
+			return slices.Repeat([]string{large}, len(in)), nil
+		}), batchingnats.ServerOptions{})
+	}
+	c := connect(t, ns, model, batchingnats.ClientOptions{BytesInFlight: window})
+	var callers sync.WaitGroup
+	for range 3 {
+		callers.Go(func() {
+			_, err := c.DoMany(t.Context(), make([]int, 1000))
+			assert.NoError(t, err)
+		})
+	}
+	callers.Wait()
+	assert.Zero(t, ns.NumSlowConsumers())
 }

@@ -1,6 +1,7 @@
 package batchingnats
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -46,11 +47,15 @@ func (r *request) beat() (stop func()) {
 	)
 	mu.Lock()
 	defer mu.Unlock()
-	timer = time.AfterFunc(r.heartbeat, func() {
+	timer = time.AfterFunc(min(cmp.Or(r.receipt, r.heartbeat), r.heartbeat), func() {
 		mu.Lock()
 		defer mu.Unlock()
 		if timer != nil {
-			_ = r.publish(nats.Header{headerStatus: {statusWorking}}, nil) // the reply will fail too, and be logged
+			status := statusWorking
+			if r.server.gate.stalled(time.Now()) {
+				status = statusStuck
+			}
+			_ = r.publish(nats.Header{headerStatus: {status}}, nil) // the reply will fail too, and be logged
 			timer.Reset(r.heartbeat)
 		}
 	})

@@ -17,8 +17,10 @@ const (
 	firstBackoff = 100 * time.Microsecond
 	maxBackoff   = 250 * time.Millisecond
 
-	minOverdue = 20 * time.Millisecond
-	maxOverdue = time.Hour
+	// A server is asked for so many heartbeats within MaxSilence and, if the client is
+	// Idempotent, within the deadline too. The first of those comes after receiptAfter.
+	beatsPerSilence = 10
+	receiptAfter    = 25 * time.Millisecond
 )
 
 // refusals is how one request has been refused so far.
@@ -79,13 +81,14 @@ func (b *retryBudget) earn() {
 	b.owed = max(b.owed-2, 0)
 }
 
-// replyTimes learns how long replies take, with the moving averages of TCP (RFC 6298).
-type replyTimes struct {
+// wordTimes learns how long the first word of a server takes, be it a heartbeat or the
+// reply, with the moving averages of TCP (RFC 6298).
+type wordTimes struct {
 	mu              sync.Mutex
 	mean, deviation time.Duration
 }
 
-func (r *replyTimes) note(took time.Duration) {
+func (r *wordTimes) note(took time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.mean == 0 {
@@ -96,17 +99,13 @@ func (r *replyTimes) note(took time.Duration) {
 	r.mean += (took - r.mean) / 8
 }
 
-// overdue returns how long to wait for a reply before asking again, given the time that
-// the call has left, or 0 if it has no deadline.
-func (r *replyTimes) overdue(left time.Duration) time.Duration {
+// patience returns how long to wait for the first word, given when that was asked for.
+func (r *wordTimes) patience(receipt, beat time.Duration) time.Duration {
+	const untaught = 250 * time.Millisecond
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch {
-	case r.mean > 0:
-		return max(2*r.mean+4*r.deviation, minOverdue)
-	case left > 0:
-		return min(max(left/16, minOverdue), maxOverdue)
-	default:
-		return maxOverdue
+	if r.mean == 0 {
+		return min(untaught, 2*beat)
 	}
+	return max(2*r.mean+4*r.deviation, 2*receipt)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,16 +67,30 @@ func (m Model[In, Out]) Serve(nc *nats.Conn, stage pipeline.Stage[In, Out], opts
 	s := &Server{nc: nc, life: newLifecycle(), errors: m.Errors, unsubscribed: make(chan struct{})}
 	s.gate.limit = load{cmp.Or(opts.MaxItems, 1<<14), cmp.Or(opts.MaxBytes, 64<<20)}
 	s.log.logger, s.log.model = cmp.Or(opts.Logger, slog.Default()), m.Name
-	s.answer = newHandler(s, m, stage).answer
+	h := newHandler(s, m, stage)
+	if s.answer = h.answer; h.queue != nil {
+		s.gate.runTime = func() time.Duration { return h.queue.Stats().RunTime }
+	}
 
+	earlier := nc.LastError()
 	if s.sub, err = nc.QueueSubscribe(subject, queueGroup, s.receive); err != nil {
 		return nil, fmt.Errorf("batchingnats: subscribing to %s: %w", subject, err)
 	}
 	onEnd(s.sub, sync.OnceFunc(func() { close(s.unsubscribed) }))
-	if err := s.flush(); err != nil {
+	if err := cmp.Or(s.flush(), denial(nc, earlier, subject)); err != nil {
 		return nil, errors.Join(fmt.Errorf("batchingnats: subscribing to %s: %w", subject, err), s.Close())
 	}
 	return s, nil
+}
+
+// denial returns NATS's refusal of a subscription that has been flushed, if there is one.
+// That arrives on its own, and leaves the subscription looking valid.
+func denial(nc *nats.Conn, earlier error, subject string) error {
+	err := nc.LastError()
+	if errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, earlier) && strings.Contains(err.Error(), `"`+subject+`"`) {
+		return err
+	}
+	return nil
 }
 
 // receive is the subscription's callback. Those run one at a time, so it must not wait

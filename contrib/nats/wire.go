@@ -19,6 +19,7 @@ import (
 const (
 	headerTimeout   = "Batching-Timeout"
 	headerHeartbeat = "Batching-Heartbeat"
+	headerReceipt   = "Batching-Receipt"
 	headerPriority  = "Batching-Priority"
 	headerItems     = "Batching-Items"
 	headerDespite   = "Batching-Despite"
@@ -26,9 +27,14 @@ const (
 	headerFirst     = "Batching-First"
 
 	statusWorking = "working"
+	statusStuck   = "stuck"
 	statusRefused = "refused"
 	statusStalled = "stalled"
 	statusFailed  = "failed"
+
+	// NATS's own.
+	natsStatusHeader = "Status"
+	natsNoResponders = "503"
 
 	despiteFull    = "full"
 	despiteStalled = "stalled"
@@ -37,7 +43,7 @@ const (
 	minHeartbeat  = 10 * time.Millisecond
 
 	// The most that the headers above take, in a request and in a reply.
-	requestHeaderRoom = 256
+	requestHeaderRoom = 320
 	replyHeaderRoom   = 64
 )
 
@@ -45,6 +51,7 @@ const (
 type terms struct {
 	timeout        time.Duration // 0 for none
 	heartbeat      time.Duration // the same
+	receipt        time.Duration // until the first heartbeat, if that is to come sooner
 	priority       batching.Priority
 	items          int // in a body of frames; 0 if the body is one bare input
 	despiteFull    bool
@@ -59,6 +66,7 @@ func (t terms) writeTo(h nats.Header) {
 	}
 	set(headerTimeout, microsUp(t.timeout))
 	set(headerHeartbeat, microsUp(t.heartbeat))
+	set(headerReceipt, microsUp(t.receipt))
 	set(headerPriority, int64(t.priority))
 	set(headerItems, int64(t.items))
 	if t.despiteFull {
@@ -87,6 +95,7 @@ func readTerms(h nats.Header) (t terms, err error) {
 	}
 	t.timeout = time.Duration(get(headerTimeout, 1, maxMicros)) * time.Microsecond
 	t.heartbeat = time.Duration(get(headerHeartbeat, minHeartbeat.Microseconds(), maxMicros)) * time.Microsecond
+	t.receipt = time.Duration(get(headerReceipt, 1, maxMicros)) * time.Microsecond
 	t.priority = batching.Priority(get(headerPriority, math.MinInt8, math.MaxInt8))
 	t.items = int(get(headerItems, 1, maxChunkItems))
 	t.despiteFull = slices.Contains(h[headerDespite], despiteFull)
