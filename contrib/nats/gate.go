@@ -36,7 +36,6 @@ type gate struct {
 	neglectful  bool          // a request has run out of time since the last answer
 	slowest     time.Duration // of the recent answers
 	ran         time.Duration // what runTime said last
-	holders     sync.WaitGroup
 }
 
 // An ending is what became of a request that was admitted: the highest of its items'.
@@ -66,7 +65,6 @@ func (g *gate) admit(l load, despiteStalled bool, now time.Time) error {
 		g.silentSince = now
 	}
 	g.held = load{g.held.items + l.items, g.held.bytes + l.bytes}
-	g.holders.Add(1)
 	return nil
 }
 
@@ -91,7 +89,6 @@ func (g *gate) stalledLocked(now time.Time) bool {
 }
 
 func (g *gate) leave(l load, how ending, admitted, now time.Time) {
-	defer g.holders.Done()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.held = load{g.held.items - l.items, g.held.bytes - l.bytes}
@@ -107,7 +104,7 @@ func (g *gate) leave(l load, how ending, admitted, now time.Time) {
 	}
 }
 
-// close refuses all further requests, after which holders can be waited for.
+// close refuses all further requests.
 func (g *gate) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()

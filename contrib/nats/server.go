@@ -16,7 +16,10 @@ import (
 	"github.com/batching/batching/pipeline"
 )
 
-const queueGroup = "batching"
+const (
+	queueGroup     = "batching"
+	maxIdleRunners = 256
+)
 
 // ServerOptions configures a [Server]. The zero value is useful.
 type ServerOptions struct {
@@ -43,6 +46,12 @@ type Server struct {
 	mute   atomic.Bool // the last reply could not be sent
 
 	unsubscribed chan struct{}
+
+	// A runner is a goroutine that serves requests. Some wait for the next one, since
+	// growing a new stack for each took a tenth of the server's time.
+	runners sync.WaitGroup
+	handoff chan *request
+	idle    atomic.Int32
 }
 
 // Serve answers the model's requests with a stage: a Batcher, a Swappable, a pipeline's
@@ -64,7 +73,7 @@ func (m Model[In, Out]) Serve(nc *nats.Conn, stage pipeline.Stage[In, Out], opts
 	case opts.MaxBytes < 0:
 		return nil, fmt.Errorf("batchingnats: ServerOptions.MaxBytes is %d, want at least 0", opts.MaxBytes)
 	}
-	s := &Server{nc: nc, life: newLifecycle(), errors: m.Errors, unsubscribed: make(chan struct{})}
+	s := &Server{nc: nc, life: newLifecycle(), errors: m.Errors, unsubscribed: make(chan struct{}), handoff: make(chan *request)}
 	s.gate.limit = load{cmp.Or(opts.MaxItems, 1<<14), cmp.Or(opts.MaxBytes, 64<<20)}
 	s.log.logger, s.log.model = cmp.Or(opts.Logger, slog.Default()), m.Name
 	h := newHandler(s, m, stage)
@@ -107,11 +116,38 @@ func (s *Server) receive(msg *nats.Msg) {
 	}
 	switch err := s.gate.admit(r.load(), r.despiteStalled, r.arrived); {
 	case err == nil:
-		go s.serve(r)
+		s.dispatch(r)
 	case errors.Is(err, errStalled):
 		r.fail(statusStalled, err)
 	default:
 		r.fail(statusRefused, err)
+	}
+}
+
+func (s *Server) dispatch(r *request) {
+	select {
+	case s.handoff <- r:
+	default:
+		s.runners.Go(func() {
+			for ; r != nil; r = s.awaitRequest() {
+				s.serve(r)
+				r = nil // or an idle runner would keep its message
+			}
+		})
+	}
+}
+
+// awaitRequest returns nil if the runner is to end.
+func (s *Server) awaitRequest() *request {
+	defer s.idle.Add(-1)
+	if s.idle.Add(1) > maxIdleRunners {
+		return nil
+	}
+	select {
+	case r := <-s.handoff:
+		return r
+	case <-s.unsubscribed:
+		return nil
 	}
 }
 
@@ -150,7 +186,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	return s.life.shutdown(ctx, func() error {
 		_ = s.sub.Drain() // fails only if the subscription has ended
 		<-s.unsubscribed
-		s.gate.holders.Wait()
+		s.runners.Wait()
 		return s.flush()
 	})
 }
