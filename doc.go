@@ -86,7 +86,8 @@ All of these are optional, combine freely, and cost nothing when unused:
   - [Batcher.Reconfigure] changes limits under load, [Batcher.WarmUp] runs each size
     before traffic, and a [Swappable] replaces a model without failing a call.
 
-Package sim tries options in virtual time.
+Package sim tries options in virtual time, and the module contrib/nats spreads a
+model over many machines.
 
 # Failures
 

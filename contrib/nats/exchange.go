@@ -71,7 +71,7 @@ func (x *exchange) run(ctx context.Context) ([]frame, error) {
 		}
 		select {
 		case outbox <- x.next:
-			x.open, x.next = append(x.open, x.next), nil
+			x.sent()
 		case <-x.arrived:
 			for _, arr := range l.collect(x) {
 				if frames, err := x.take(arr); frames != nil || err != nil {
@@ -93,11 +93,15 @@ func (x *exchange) run(ctx context.Context) ([]frame, error) {
 // act does what is due, and returns what says when to act again. That is nil if the
 // deadline comes first, so that a plain call needs no timer.
 func (x *exchange) act(ctx context.Context, now time.Time) (wake <-chan time.Time, err error) {
-	sendAt, sends := x.nextAttemptAt()
-	if sends && !now.Before(sendAt) {
+	if at, ok := x.nextAttemptAt(); ok && !now.Before(at) {
 		x.prepare(ctx, now)
-		sends = false
+		select { // usually the link is idle, which spares a round of the larger select
+		case x.link.outbox <- x.next:
+			x.sent()
+		default:
+		}
 	}
+	sendAt, sends := x.nextAttemptAt()
 	silence := x.link.opts.MaxSilence
 	at := x.heard.Add(silence)
 	if awaits := x.next != nil || len(x.open) > 0; !awaits || sends && sendAt.Before(at) {
@@ -115,6 +119,8 @@ func (x *exchange) act(ctx context.Context, now time.Time) (wake <-chan time.Tim
 	}
 	return x.timer.C, nil
 }
+
+func (x *exchange) sent() { x.open, x.next = append(x.open, x.next), nil }
 
 func (x *exchange) endsBy(t time.Time) bool { return !x.deadline.IsZero() && !x.deadline.After(t) }
 
