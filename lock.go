@@ -27,7 +27,7 @@ func (m *mutex) Lock() {
 func (m *mutex) contend(cycles int) {
 	const maxCycles = 32768
 	for ; cycles <= maxCycles; cycles *= 2 {
-		for range cycles { //nolint:revive // the empty loop is the pause
+		for range cycles { // the empty loop is the pause
 		}
 		if m.TryLock() {
 			return

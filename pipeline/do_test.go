@@ -264,7 +264,10 @@ func TestAllocationsDoNotGrowWithRows(t *testing.T) {
 	in := ints(50_000)
 	allocs := testing.AllocsPerRun(2, func() {
 		_, _ = g.DoMany(t.Context(), in)
-		for range g.Stream(t.Context(), slices.Values(in)) { //nolint:revive // only drained
+		for _, err := range g.Stream(t.Context(), slices.Values(in)) {
+			if err != nil {
+				t.Error(err)
+			}
 		}
 	})
 	assert.Less(t, allocs, float64(len(in))/25)

@@ -3,9 +3,8 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 
-	"github.com/batching/batching"
+	"github.com/batching/batching/internal/foreign"
 )
 
 // ErrNotPrepared means that a graph has fitted nodes, and did not come from
@@ -23,16 +22,6 @@ func (e *NodeError) Error() string { return fmt.Sprintf("pipeline: node %q: %v",
 // Unwrap returns Err.
 func (e *NodeError) Unwrap() error { return e.Err }
 
-var errGoexit = errors.New("runtime.Goexit was called")
-
-// panicError is for deferred functions, which still see the stack at fault.
-func panicError(recovered any) error {
-	if recovered == nil {
-		recovered = errGoexit
-	}
-	return &batching.PanicError{Value: recovered, Stack: debug.Stack()}
-}
-
 // guard calls user code, and then done with its error or panic. It does so after
 // runtime.Goexit too, but cannot stop that.
 func guard(f func() error, done func(error)) {
@@ -40,7 +29,7 @@ func guard(f func() error, done func(error)) {
 	returned := false
 	defer func() {
 		if !returned {
-			err = panicError(recover())
+			err = foreign.PanicError(recover())
 		}
 		done(err)
 	}()

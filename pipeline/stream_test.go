@@ -34,7 +34,8 @@ func TestStalledReaderStopsTheSource(t *testing.T) {
 	for want, opts := range map[int64]pipeline.Options{100_000: {}, 40: {ChunkSize: 10, ChunksInFlight: 3}} {
 		synctest.Test(t, func(t *testing.T) {
 			var read atomic.Int64
-			for range mapping(t, opts, double).Stream(t.Context(), endless(&read)) {
+			for _, err := range mapping(t, opts, double).Stream(t.Context(), endless(&read)) {
+				require.NoError(t, err)
 				<-time.After(time.Hour)
 				break
 			}
@@ -101,7 +102,8 @@ func TestLeavingTheLoopStopsEverything(t *testing.T) {
 				go func() {
 					defer close(ended)
 					defer func() { assert.Equal(t, name == "panic", recover() != nil) }()
-					for range g.Stream(t.Context(), source) {
+					for _, err := range g.Stream(t.Context(), source) {
+						assert.NoError(t, err)
 						synctest.Wait()
 						leave()
 						break
@@ -122,7 +124,8 @@ func TestBlockedSourceDoesNotHoldTheReader(t *testing.T) {
 		source := make(chan int, 1)
 		source <- 1
 		var left time.Time
-		for range mapping(t, pipeline.Options{}, counted(&calls)).Stream(t.Context(), fromChan(source)) {
+		for _, err := range mapping(t, pipeline.Options{}, counted(&calls)).Stream(t.Context(), fromChan(source)) {
+			require.NoError(t, err)
 			left = time.Now()
 			break
 		}

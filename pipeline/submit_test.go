@@ -111,7 +111,8 @@ func TestCancelledGraphCancelsItsBatchWhileItsReaderIsAway(t *testing.T) {
 		})
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		for range staging(t, pipeline.Options{ChunkSize: 1, ChunksInFlight: 2}, b).Stream(ctx, upTo(2)) {
+		for _, err := range staging(t, pipeline.Options{ChunkSize: 1, ChunksInFlight: 2}, b).Stream(ctx, upTo(2)) {
+			require.Equal(t, ctx.Err(), err, "a result, and after the cancellation its error")
 			require.Equal(t, 1, stuck.held())
 			cancel()
 			synctest.Wait()

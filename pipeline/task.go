@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/batching/batching/internal/async"
+	"github.com/batching/batching/internal/foreign"
 )
 
 // A task is one step's work on one chunk.
@@ -66,7 +67,7 @@ func (t *task) work() {
 		if t == nil {
 			return
 		}
-		if err := panicError(recover()); t.step.def.kind.rowwise() {
+		if err := foreign.PanicError(recover()); t.step.def.kind.rowwise() {
 			t.fail(t.row, err)
 		} else {
 			t.failAll(err)

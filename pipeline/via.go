@@ -2,12 +2,11 @@ package pipeline
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"reflect"
 
 	"github.com/batching/batching"
 	"github.com/batching/batching/internal/async"
+	"github.com/batching/batching/internal/foreign"
 )
 
 // A Stage computes one result for each input, in order. A [batching.Batcher] is
@@ -97,7 +96,7 @@ func (v *via[A, O]) compute(t *task) {
 		output[O](t)
 		return
 	}
-	results, errs, err := v.call(t.chunk.ctx, rows)
+	results, errs, err := foreign.DoMany(t.chunk.ctx, v.stage.DoMany, rows)
 	switch whole := t.errs == nil && errs == nil; {
 	case err != nil:
 		output[O](t)
@@ -109,27 +108,6 @@ func (v *via[A, O]) compute(t *task) {
 	default:
 		scatter(t, results, errs)
 	}
-}
-
-// call checks what the stage returns: errs is by row or nil, and err is for all.
-func (v *via[A, O]) call(ctx context.Context, rows []A) (results []O, errs []error, err error) {
-	results, err = v.stage.DoMany(ctx, rows)
-	if err != nil {
-		switch byRow, ok := errors.AsType[*batching.BatchError](err); {
-		case !ok:
-			return nil, nil, err
-		case byRow == nil: // a nil pointer in a non-nil error
-		case len(byRow.Errs) != len(rows) || len(results) != len(rows):
-			return nil, nil, fmt.Errorf("the stage returned %d results and a BatchError with %d entries for %d inputs: %s",
-				len(results), len(byRow.Errs), len(rows), err.Error())
-		default:
-			errs = byRow.Errs
-		}
-	}
-	if len(results) != len(rows) {
-		return nil, nil, fmt.Errorf("the stage returned %d results for %d inputs", len(results), len(rows))
-	}
-	return results, errs, nil
 }
 
 // scatter spreads a stage's results over the rows that it was given.

@@ -26,7 +26,7 @@ import (
 
 func TestRequestsOfManyClientsFillOneBatch(t *testing.T) {
 	ns := startNATS(t)
-	b := batcher(t, batching.QueueOptions{MaxBatchSize: 8, BatchTimeout: time.Hour}, negate)
+	b := soloBatcher(t, batching.QueueOptions{MaxBatchSize: 8, BatchTimeout: time.Hour}, negate)
 	serve(t, ns, negator, b, batchingnats.ServerOptions{})
 	var callers sync.WaitGroup
 	for i := range 5 {
@@ -96,7 +96,7 @@ func traits(err error) (all []string) {
 }
 
 func TestResultsAndErrorsAreThoseOfTheLocalStage(t *testing.T) {
-	b := batcher(t, batching.QueueOptions{MaxBatchSize: 1}, fussy, batching.WithSize(func(word string) int {
+	b := soloBatcher(t, batching.QueueOptions{MaxBatchSize: 1}, fussy, batching.WithSize(func(word string) int {
 		if word == "unmeasurable" {
 			panic("no size")
 		}
@@ -131,7 +131,7 @@ func TestResultsAndErrorsAreThoseOfTheLocalStage(t *testing.T) {
 }
 
 func TestModelsOwnQueueFullIsNotTakenForARefusal(t *testing.T) {
-	b := batcher(t, batching.QueueOptions{}, func(context.Context, []int) ([]int, error) { return nil, batching.ErrQueueFull })
+	b := soloBatcher(t, batching.QueueOptions{}, func(context.Context, []int) ([]int, error) { return nil, batching.ErrQueueFull })
 	_, err := remote(t, negator, b).Do(t.Context(), 1)
 	require.ErrorIs(t, err, batching.ErrQueueFull)
 	assert.EqualValues(t, 1, b.Stats().Items, "it ran once")
@@ -139,7 +139,7 @@ func TestModelsOwnQueueFullIsNotTakenForARefusal(t *testing.T) {
 
 func TestStackOfAPanicStaysOnTheServer(t *testing.T) {
 	ns, log := startNATS(t), new(logbook)
-	serve(t, ns, texts, batcher(t, batching.QueueOptions{}, fussy), batchingnats.ServerOptions{Logger: slog.New(slog.NewTextHandler(log, nil))})
+	serve(t, ns, texts, soloBatcher(t, batching.QueueOptions{}, fussy), batchingnats.ServerOptions{Logger: slog.New(slog.NewTextHandler(log, nil))})
 	wire := natstest.Connect(t, ns)
 	replies, err := wire.SubscribeSync("_INBOX.>")
 	require.NoError(t, errors.Join(err, wire.Flush()))
@@ -199,7 +199,7 @@ func TestDeadlinePriorityAndTraceTravel(t *testing.T) {
 
 func TestCallerLeavesWithItsContextAndItsItemAtTheDeadline(t *testing.T) {
 	model := newBrake(t)
-	b := batcher(t, batching.QueueOptions{MaxBatchSize: 1}, model.negate)
+	b := soloBatcher(t, batching.QueueOptions{MaxBatchSize: 1}, model.negate)
 	c := remote(t, negator, b)
 	ctx, cancel := context.WithCancel(t.Context())
 	running := startDo(ctx, c, 1)
@@ -216,7 +216,7 @@ func TestCallerLeavesWithItsContextAndItsItemAtTheDeadline(t *testing.T) {
 }
 
 func TestClientIsAStageOfAPipeline(t *testing.T) {
-	c := remote(t, negator, batcher(t, batching.QueueOptions{MaxBatchSize: 4}, negate))
+	c := remote(t, negator, soloBatcher(t, batching.QueueOptions{MaxBatchSize: 4}, negate))
 	input := pipeline.Input[int]()
 	graph, err := pipeline.Build(input, pipeline.Via(pipeline.Via(pipeline.Via(input, c), c), c), pipeline.Options{ChunkSize: 300})
 	require.NoError(t, err)
@@ -243,7 +243,7 @@ func TestChunksFitThePayloadLimitInBothDirections(t *testing.T) {
 		return out, nil
 	}
 	for range 2 {
-		serve(t, ns, model, batcher(t, batching.QueueOptions{MaxBatchSize: 8}, triple), batchingnats.ServerOptions{})
+		serve(t, ns, model, soloBatcher(t, batching.QueueOptions{MaxBatchSize: 8}, triple), batchingnats.ServerOptions{})
 	}
 	c := connect(t, ns, model, batchingnats.ClientOptions{})
 	ctx, cancel := context.WithDeadline(batching.WithPriority(t.Context(), math.MinInt8), time.Now().AddDate(1000, 0, 0))
@@ -283,7 +283,7 @@ func TestChunksFitThePayloadLimitInBothDirections(t *testing.T) {
 func TestValueThatTheCodecCannotTakeFailsAlone(t *testing.T) {
 	ns := startNATS(t)
 	serve(t, ns, batchingnats.Model[int8, float64]{Name: "inverse"},
-		batcher(t, batching.QueueOptions{}, func(_ context.Context, in []int8) (out []float64, _ error) {
+		soloBatcher(t, batching.QueueOptions{}, func(_ context.Context, in []int8) (out []float64, _ error) {
 			for _, n := range in {
 				out = append(out, 4/float64(n))
 			}

@@ -5,6 +5,8 @@ import (
 	"encoding/json/jsontext"
 	jsonv2 "encoding/json/v2"
 	"fmt"
+
+	"github.com/batching/batching/internal/foreign"
 )
 
 // A Codec turns values into bytes and back. The zero value is [encoding/json], except
@@ -50,7 +52,7 @@ func (c Codec[T]) decode(what string, data []byte) (v T, err error) {
 
 func blameCodec(err *error, doing, what string) {
 	if recovered := recover(); recovered != nil {
-		*err = panicError(recovered)
+		*err = foreign.PanicError(recovered)
 	}
 	if *err != nil {
 		*err = fmt.Errorf("%w: %s the %s: %w", ErrCodec, doing, what, *err)

@@ -3,9 +3,6 @@ package batchingnats
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
-
-	"github.com/batching/batching"
 )
 
 // What can go wrong on the way to a model and back. Match these with [errors.Is]. The
@@ -35,15 +32,8 @@ var (
 	ErrProtocol = errors.New("batchingnats: malformed message")
 )
 
-var (
-	errNilConn = errors.New("batchingnats: the connection is nil")
-	errGoexit  = error(&batching.PanicError{Value: "runtime.Goexit was called"})
-)
+var errNilConn = errors.New("batchingnats: the connection is nil")
 
 func tooLarge(kind error, size, limit int) error {
 	return fmt.Errorf("%w: it has %d bytes, and NATS has room for %d", kind, size, limit)
-}
-
-func panicError(recovered any) error {
-	return &batching.PanicError{Value: recovered, Stack: debug.Stack()}
 }

@@ -24,7 +24,7 @@ import (
 var errJobPoisoned = errors.New("poisoned")
 
 // jobPoisoned fails whole calls that hold one of the given inputs.
-func jobPoisoned(poison ...int) jobStage[int, int] {
+func jobPoisoned(poison ...int) stageFunc[int, int] {
 	return func(ctx context.Context, in []int) ([]int, error) {
 		if slices.ContainsFunc(in, func(n int) bool { return slices.Contains(poison, n) }) {
 			return nil, errJobPoisoned
@@ -46,7 +46,7 @@ func TestJobsSetAsideOnlyThePoisoned(t *testing.T) {
 		for range 2 {
 			// The timeout lets the calls of a worker meet in batches wherever they can.
 			opts := batching.QueueOptions{MaxBatchSize: 32, BatchTimeout: time.Millisecond}
-			jobWork(t, jobs, jobBatcher(t, opts, func(ctx context.Context, in []int) ([]int, error) {
+			jobWork(t, jobs, soloBatcher(t, opts, func(ctx context.Context, in []int) ([]int, error) {
 				if slices.Equal(in, []int{300}) {
 					alone.Add(1)
 				}
@@ -71,7 +71,7 @@ func TestJobsSucceedOnTheirLastAttempt(t *testing.T) {
 	jobs := jobOpen(t, js, jobModel, batchingnats.JobOptions{})
 	jobSubmit(t, jobs, 1)
 	var calls []time.Time
-	worker := jobWork(t, jobs, jobStage[int, int](func(ctx context.Context, in []int) ([]int, error) {
+	worker := jobWork(t, jobs, stageFunc[int, int](func(ctx context.Context, in []int) ([]int, error) {
 		if calls = append(calls, time.Now()); len(calls) < 4 { // the first is no attempt
 			return nil, errJobPoisoned
 		}
@@ -86,10 +86,10 @@ func TestJobsSucceedOnTheirLastAttempt(t *testing.T) {
 
 func TestJobsKeepTheStacksOfPanicsInTheLog(t *testing.T) {
 	t.Parallel()
-	js, log := jobJetStream(t), new(jobLog)
+	js, log := jobJetStream(t), new(logbook)
 	jobs := jobOpen(t, js, jobModel, batchingnats.JobOptions{Attempts: 1, Logger: slog.New(slog.NewTextHandler(log, nil))})
 	jobSubmit(t, jobs, 8)
-	jobWork(t, jobs, jobStage[int, int](func(ctx context.Context, in []int) ([]int, error) {
+	jobWork(t, jobs, stageFunc[int, int](func(ctx context.Context, in []int) ([]int, error) {
 		if slices.Contains(in, 5) {
 			panic("five\r\nis bad")
 		}
@@ -100,7 +100,7 @@ func TestJobsKeepTheStacksOfPanicsInTheLog(t *testing.T) {
 	var p *batching.PanicError
 	require.ErrorAs(t, aside[5].Err, &p)
 	assert.Equal(t, &batching.PanicError{Value: "five\r\nis bad"}, p)
-	assert.Contains(t, log.String(), "jobaside_test.go")
+	assert.Contains(t, log.String(), "job_aside_test.go")
 	assert.Contains(t, log.String(), `job set aside" model=doubler id=5`)
 
 	stored, err := jobStreamOf(t, js, "aside").GetLastMsgForSubject(jobContext(t), "batching.v1.aside.doubler.5")
@@ -149,7 +149,7 @@ func TestJobsShortenAFailureToFitBesideTheInput(t *testing.T) {
 	m.Errors = []error{errJobPoisoned}
 	jobs := jobOpen(t, js, m, batchingnats.JobOptions{Attempts: 2})
 	require.NoError(t, jobs.Submit(ctx, "a", make([]byte, 2048-512)))
-	jobWork(t, jobs, jobStage[[]byte, []byte](func(context.Context, [][]byte) ([][]byte, error) {
+	jobWork(t, jobs, stageFunc[[]byte, []byte](func(context.Context, [][]byte) ([][]byte, error) {
 		return nil, fmt.Errorf("%w: %s", errJobPoisoned, strings.Repeat("<é", 5000))
 	}), jobHasty)
 	_, err := jobs.Result(ctx, "a")

@@ -66,7 +66,7 @@ func BenchmarkJobs(b *testing.B) {
 			work: func() {
 				var items atomic.Int64
 				all := make(chan struct{})
-				batcher := jobBatcher(b, batching.QueueOptions{MaxBatchSize: 32}, func(ctx context.Context, in []int) ([]int, error) {
+				batcher := soloBatcher(b, batching.QueueOptions{MaxBatchSize: 32}, func(ctx context.Context, in []int) ([]int, error) {
 					if items.Add(int64(len(in))) == int64(b.N) {
 						close(all)
 					}
@@ -158,7 +158,7 @@ func BenchmarkJobsBusyModel(b *testing.B) {
 			jobs := jobOpen(b, js, jobModel, batchingnats.JobOptions{})
 			jobSubmit(b, jobs, b.N)
 			var first, last time.Time
-			batcher := jobBatcher(b, batching.QueueOptions{MaxBatchSize: 32}, func(ctx context.Context, in []int) ([]int, error) {
+			batcher := soloBatcher(b, batching.QueueOptions{MaxBatchSize: 32}, func(ctx context.Context, in []int) ([]int, error) {
 				if first.IsZero() {
 					first = time.Now()
 				}
@@ -187,7 +187,7 @@ func BenchmarkJobsBusyModel(b *testing.B) {
 func BenchmarkJobsRoundTrip(b *testing.B) {
 	_, js := jobSpawnServer(b, b.TempDir())
 	ctx, jobs := jobContext(b), jobOpen(b, js, jobModel, batchingnats.JobOptions{})
-	jobWork(b, jobs, jobBatcher(b, batching.QueueOptions{}, jobDouble), batchingnats.WorkOptions{})
+	jobWork(b, jobs, soloBatcher(b, batching.QueueOptions{}, jobDouble), batchingnats.WorkOptions{})
 	for i := 0; b.Loop(); i++ {
 		require.NoError(b, jobs.Submit(ctx, strconv.Itoa(i), i))
 		_, err := jobs.Result(ctx, strconv.Itoa(i))

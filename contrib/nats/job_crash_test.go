@@ -130,7 +130,7 @@ func TestJobsSurviveAKilledWorkerAndAKilledServer(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, n, stored)
 	if victim != nil {
-		jobEventually(t, func() bool { return jobExists(hung) })
+		eventually(t, func() bool { return jobExists(hung) })
 		victim.Crash()
 	}
 
@@ -150,7 +150,7 @@ func TestJobsThatKillTheirWorkersAreSetAside(t *testing.T) {
 	deaths := 0
 	for died := filepath.Join(t.TempDir(), "died"); ; deaths++ {
 		worker := natstest.Spawn(t, "job worker", s.ClientURL(), "13", died)
-		jobEventually(t, func() bool {
+		eventually(t, func() bool {
 			p := jobProgress(t, jobs)
 			return jobExists(died) || p.Waiting+p.Running == 0
 		})
@@ -179,7 +179,7 @@ func TestJobsSurviveTheLossOfOneServerInThree(t *testing.T) {
 			Cluster: server.ClusterOpts{Name: "c", Host: "127.0.0.1", Port: port},
 		}))
 	}
-	jobEventually(t, func() bool {
+	eventually(t, func() bool {
 		return slices.ContainsFunc(servers, func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) == len(servers) })
 	})
 	js := jobConnect(t, servers[0])
@@ -200,7 +200,7 @@ func TestJobsSurviveTheLossOfOneServerInThree(t *testing.T) {
 	_, err = jobs.SubmitAll(jobContext(t), func(yield func(string, int) bool) {
 		for id, i := range jobNumbers(n) {
 			if i == 3*n/4 {
-				jobEventually(t, func() bool { return jobProgress(t, jobs).Done > 0 })
+				eventually(t, func() bool { return jobProgress(t, jobs).Done > 0 })
 				leader, err := strconv.Atoi(jobStreamOf(t, js, "results").CachedInfo().Cluster.Leader)
 				require.NoError(t, err)
 				servers[leader].Shutdown()

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
-	"github.com/batching/batching"
 	batchingnats "github.com/batching/batching/contrib/nats"
 	"github.com/batching/batching/contrib/nats/internal/natstest"
 	"github.com/batching/batching/pipeline"
@@ -32,13 +30,8 @@ func jobDouble(_ context.Context, in []int) ([]int, error) {
 	return out, nil
 }
 
-// A jobStage is a stage that is no batcher.
-type jobStage[In, Out any] func(context.Context, []In) ([]Out, error)
-
-func (f jobStage[In, Out]) DoMany(ctx context.Context, in []In) ([]Out, error) { return f(ctx, in) }
-
 var (
-	jobDoubler = jobStage[int, int](jobDouble)
+	jobDoubler = stageFunc[int, int](jobDouble)
 	jobHasty   = batchingnats.WorkOptions{RetryDelay: time.Millisecond}
 )
 
@@ -48,13 +41,6 @@ func jobContext(tb testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(tb.Context(), 5*time.Minute)
 	tb.Cleanup(cancel)
 	return ctx
-}
-
-func jobEventually(tb testing.TB, condition func() bool) {
-	tb.Helper()
-	for ctx := jobContext(tb); !condition(); time.Sleep(2 * time.Millisecond) {
-		require.NoError(tb, ctx.Err())
-	}
 }
 
 func jobServer(tb testing.TB, opts server.Options) *server.Server {
@@ -99,16 +85,6 @@ func jobStreamOf(tb testing.TB, js jetstream.JetStream, kind string) jetstream.S
 	return stream
 }
 
-func jobBatcher[In, Out any](tb testing.TB, opts batching.QueueOptions, fn batching.BatchFunc[In, Out], options ...batching.BatcherOption[In]) *batching.Batcher[In, Out] {
-	tb.Helper()
-	pool, err := batching.NewPool(batching.Options{Workers: 1})
-	require.NoError(tb, err)
-	tb.Cleanup(func() { require.NoError(tb, pool.Close()) })
-	b, err := batching.NewBatcher(pool, opts, fn, options...)
-	require.NoError(tb, err)
-	return b
-}
-
 // A jobRunner is a call of Work, which the end of the test stops.
 type jobRunner struct {
 	cancel context.CancelFunc
@@ -133,7 +109,10 @@ func jobWork[In, Out any](tb testing.TB, jobs *batchingnats.Jobs[In, Out], stage
 // jobNumbers yields the numbers below n, each under its decimal id.
 func jobNumbers(n int) iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
-		for i := 0; i < n && yield(strconv.Itoa(i), i); i++ {
+		for i := range n {
+			if !yield(strconv.Itoa(i), i) {
+				return
+			}
 		}
 	}
 }
@@ -179,31 +158,7 @@ func jobFinish(tb testing.TB, jobs *batchingnats.Jobs[int, int], n int) map[int]
 	return aside
 }
 
-// jobLog is a logger's output.
-type jobLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *jobLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *jobLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-// jobBytes is a codec that changes nothing.
-var jobBytes = batchingnats.Codec[[]byte]{
-	Encode: func(b []byte) ([]byte, error) { return b, nil },
-	Decode: func(b []byte) ([]byte, error) { return b, nil },
-}
-
 var (
-	jobBytesModel = batchingnats.Model[[]byte, []byte]{Name: "doubler", Inputs: jobBytes, Outputs: jobBytes}
-	jobEcho       = jobStage[[]byte, []byte](func(_ context.Context, in [][]byte) ([][]byte, error) { return in, nil })
+	jobBytesModel = batchingnats.Model[[]byte, []byte]{Name: "doubler", Inputs: asBytes, Outputs: asBytes}
+	jobEcho       = stageFunc[[]byte, []byte](func(_ context.Context, in [][]byte) ([][]byte, error) { return in, nil })
 )

@@ -21,7 +21,7 @@ func TestJobsResultWaitsForAJobNotYetSubmitted(t *testing.T) {
 		assert.NoError(t, err)
 		got <- out
 	}()
-	jobEventually(t, func() bool { return js.Conn().Stats().OutMsgs > before+2 }) // it has looked in vain
+	eventually(t, func() bool { return js.Conn().Stats().OutMsgs > before+2 }) // it has looked in vain
 	jobWork(t, jobs, jobDoubler, batchingnats.WorkOptions{})
 	require.NoError(t, jobs.Submit(ctx, "a", 21))
 	assert.Equal(t, 42, <-got)
@@ -50,7 +50,8 @@ func TestJobsResultsAreThoseAtTheStart(t *testing.T) {
 		assert.Equal(t, n-3, count)
 	}
 
-	for range jobs.Results(ctx) {
+	for _, err := range jobs.Results(ctx) {
+		require.NoError(t, err)
 		break
 	}
 	cancelled, cancel := context.WithCancel(ctx)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"math"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -18,7 +19,7 @@ import (
 )
 
 // jobCounter doubles, and counts its items.
-func jobCounter(items *atomic.Int64) jobStage[int, int] {
+func jobCounter(items *atomic.Int64) stageFunc[int, int] {
 	return func(ctx context.Context, in []int) ([]int, error) {
 		items.Add(int64(len(in)))
 		return jobDouble(ctx, in)
@@ -50,11 +51,11 @@ func TestJobsRunAnIDAgainAfterItsResultHasExpired(t *testing.T) {
 	jobWork(t, jobs, jobCounter(&items), batchingnats.WorkOptions{})
 	for range 2 {
 		jobSubmit(t, jobs, 1)
-		jobEventually(t, func() bool { return jobProgress(t, jobs) == batchingnats.JobProgress{} })
+		eventually(t, func() bool { return jobProgress(t, jobs) == batchingnats.JobProgress{} })
 	}
 	assert.EqualValues(t, 2, items.Load())
-	for range jobs.Results(jobContext(t)) {
-		t.Error("an expired result was read")
+	for result, err := range jobs.Results(jobContext(t)) {
+		t.Errorf("an expired result was read: %v, %v", result, err)
 	}
 }
 
@@ -99,7 +100,7 @@ func TestJobsSubmittersWaitForRoom(t *testing.T) {
 		})
 		submitted <- err
 	}()
-	jobEventually(t, func() bool { return jobProgress(t, jobs).Waiting == room })
+	eventually(t, func() bool { return jobProgress(t, jobs).Waiting == room })
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	assert.ErrorIs(t, jobs.Submit(ctx, "late", nil), context.DeadlineExceeded)
@@ -120,7 +121,10 @@ func TestJobsSubmitReportsFullStorage(t *testing.T) {
 	js := jobConnect(t, jobServer(t, server.Options{JetStreamMaxMemory: 1 << 20, JetStreamMaxStore: 1 << 20}))
 	jobs := jobOpen(t, js, jobBytesModel, batchingnats.JobOptions{})
 	n, err := jobs.SubmitAll(jobContext(t), func(yield func(string, []byte) bool) {
-		for i := 0; i < 100 && yield(strconv.Itoa(i), make([]byte, 100<<10)); i++ {
+		for id := range jobNumbers(100) {
+			if !yield(id, make([]byte, 100<<10)) {
+				return
+			}
 		}
 	})
 	var refusal *jetstream.APIError
@@ -134,7 +138,7 @@ func TestJobsCarryEmptyAndLargestBodies(t *testing.T) {
 	js, ctx := jobJetStream(t), jobContext(t)
 	jobs := jobOpen(t, js, jobBytesModel, batchingnats.JobOptions{})
 	largest := bytes.Repeat([]byte{7}, int(js.Conn().MaxPayload())-512)
-	assert.ErrorIs(t, jobs.Submit(ctx, "over", append(largest[:len(largest):len(largest)], 7)), batchingnats.ErrRequestTooLarge)
+	assert.ErrorIs(t, jobs.Submit(ctx, "over", append(slices.Clip(largest), 7)), batchingnats.ErrRequestTooLarge)
 
 	var items atomic.Int64
 	for range 2 {
@@ -142,7 +146,7 @@ func TestJobsCarryEmptyAndLargestBodies(t *testing.T) {
 		for i := range n {
 			require.NoError(t, jobs.Submit(ctx, strconv.Itoa(i), largest))
 		}
-		worker := jobWork(t, jobs, jobStage[[]byte, []byte](func(_ context.Context, in [][]byte) ([][]byte, error) {
+		worker := jobWork(t, jobs, stageFunc[[]byte, []byte](func(_ context.Context, in [][]byte) ([][]byte, error) {
 			items.Add(int64(len(in)))
 			return in, nil
 		}), batchingnats.WorkOptions{})

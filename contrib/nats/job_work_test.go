@@ -44,7 +44,7 @@ func TestJobsRunThroughEveryKindOfStage(t *testing.T) {
 	in := pipeline.Input[int]()
 	graph, err := pipeline.Build(in, pipeline.Via(in, swappable), pipeline.Options{})
 	require.NoError(t, err)
-	paced := jobBatcher(t, batching.QueueOptions{LatencyTarget: 50 * time.Millisecond}, jobDouble)
+	paced := soloBatcher(t, batching.QueueOptions{LatencyTarget: 50 * time.Millisecond}, jobDouble)
 
 	js := jobJetStream(t)
 	for name, stage := range map[string]pipeline.Stage[int, int]{"swappable": swappable, "graph": graph, "paced": paced} {
@@ -64,7 +64,7 @@ func TestJobsArePulledOnlyAsTheQueueHasRoom(t *testing.T) {
 		jobs := jobOpen(t, jobJetStream(t), jobModel, batchingnats.JobOptions{})
 		jobSubmit(t, jobs, n)
 		gate, items := make(chan struct{}), new(atomic.Int64)
-		b := jobBatcher(t, batching.QueueOptions{MaxBatchSize: batch * size, MaxEnqueuedBatches: batches}, func(ctx context.Context, in []int) ([]int, error) {
+		b := soloBatcher(t, batching.QueueOptions{MaxBatchSize: batch * size, MaxEnqueuedBatches: batches}, func(ctx context.Context, in []int) ([]int, error) {
 			if in[0] < 0 {
 				return in, nil
 			}
@@ -73,11 +73,11 @@ func TestJobsArePulledOnlyAsTheQueueHasRoom(t *testing.T) {
 		_, err := b.Do(t.Context(), -1) // from which it learns the size
 		require.NoError(t, err)
 		jobWork(t, jobs, b, batchingnats.WorkOptions{})
-		jobEventually(t, func() bool { return items.Load() > 0 && b.NumEnqueued() > batch*(batches-1) })
+		eventually(t, func() bool { return items.Load() > 0 && b.NumEnqueued() > batch*(batches-1) })
 
 		// The rest is there for another worker.
 		jobWork(t, jobs, jobDoubler, batchingnats.WorkOptions{})
-		jobEventually(t, func() bool {
+		eventually(t, func() bool {
 			p := jobProgress(t, jobs)
 			return p.Waiting == 0 && p.Running <= batch*(batches+1)
 		})
@@ -94,9 +94,9 @@ func TestJobsHeldAreLimitedByEachWorkerAlone(t *testing.T) {
 	jobSubmit(t, jobs, n)
 	gate, items := make(chan struct{}), new(atomic.Int64)
 	for range 2 {
-		jobWork(t, jobs, jobStage[int, int](jobHeldUp(gate, items)), batchingnats.WorkOptions{MaxJobs: limit})
+		jobWork(t, jobs, stageFunc[int, int](jobHeldUp(gate, items)), batchingnats.WorkOptions{MaxJobs: limit})
 	}
-	jobEventually(t, func() bool { return items.Load() >= 2*limit })
+	eventually(t, func() bool { return items.Load() >= 2*limit })
 	assert.Equal(t, batchingnats.JobProgress{Waiting: n - 2*limit, Running: 2 * limit}, jobProgress(t, jobs))
 	close(gate)
 	assert.Empty(t, jobFinish(t, jobs, n))
@@ -110,14 +110,14 @@ func TestJobsHeldAreLimitedInBytes(t *testing.T) {
 		require.NoError(t, jobs.Submit(ctx, strconv.Itoa(i), make([]byte, size)))
 	}
 	var items atomic.Int64
-	jobWork(t, jobs, jobStage[[]byte, []byte](func(ctx context.Context, in [][]byte) ([][]byte, error) {
+	jobWork(t, jobs, stageFunc[[]byte, []byte](func(ctx context.Context, in [][]byte) ([][]byte, error) {
 		items.Add(int64(len(in)))
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}), batchingnats.WorkOptions{MaxBytes: limit})
-	jobEventually(t, func() bool { return items.Load() > 0 })
+	eventually(t, func() bool { return items.Load() > 0 })
 	jobWork(t, jobs, jobEcho, batchingnats.WorkOptions{MaxBytes: 1})
-	jobEventually(t, func() bool { return jobProgress(t, jobs).Done+items.Load() == n })
+	eventually(t, func() bool { return jobProgress(t, jobs).Done+items.Load() == n })
 	assert.LessOrEqual(t, items.Load(), int64(limit/size))
 }
 
@@ -126,7 +126,7 @@ func TestJobsFillBatches(t *testing.T) {
 	const n, batch = 1600, 32
 	jobs := jobOpen(t, jobJetStream(t), jobModel, batchingnats.JobOptions{})
 	jobSubmit(t, jobs, n)
-	b := jobBatcher(t, batching.QueueOptions{MaxBatchSize: batch, BatchTimeout: time.Hour}, jobDouble)
+	b := soloBatcher(t, batching.QueueOptions{MaxBatchSize: batch, BatchTimeout: time.Hour}, jobDouble)
 	jobWork(t, jobs, b, batchingnats.WorkOptions{})
 	assert.Empty(t, jobFinish(t, jobs, n))
 	assert.EqualValues(t, n/batch, b.Stats().Batches.Total())
@@ -140,7 +140,7 @@ func TestJobsThatAreSlowStayWithTheirWorker(t *testing.T) {
 	require.NoError(t, err)
 	jobSubmit(t, jobs, 1)
 	gate, items := make(chan struct{}), new(atomic.Int64)
-	jobWork(t, jobs, jobStage[int, int](jobHeldUp(gate, items)), batchingnats.WorkOptions{})
+	jobWork(t, jobs, stageFunc[int, int](jobHeldUp(gate, items)), batchingnats.WorkOptions{})
 	for range 5 { // which takes longer than AckWait
 		answer, err := answers.NextMsgWithContext(jobContext(t))
 		require.NoError(t, err)
@@ -156,7 +156,7 @@ func TestJobsThatRunTwiceKeepTheFirstResult(t *testing.T) {
 	js, ctx := jobJetStream(t), jobContext(t)
 	jobs := jobOpen(t, js, jobModel, batchingnats.JobOptions{})
 	jobSubmit(t, jobs, 1)
-	jobWork(t, jobs, jobStage[int, int](func(context.Context, []int) ([]int, error) {
+	jobWork(t, jobs, stageFunc[int, int](func(context.Context, []int) ([]int, error) {
 		_, err := js.Publish(ctx, "batching.v1.results.doubler.0", []byte("0")) // as another worker would
 		return []int{-1}, err
 	}), batchingnats.WorkOptions{})
@@ -170,7 +170,7 @@ func TestJobsAreAcknowledgedOnlyOnceTheirResultIsStored(t *testing.T) {
 	jobSubmit(t, jobs, 10)
 	results := jobStreamOf(t, js, "results").CachedInfo().Config.Name
 	remove := sync.OnceValue(func() error { return js.DeleteStream(ctx, results) })
-	err := jobs.Work(ctx, jobStage[int, int](func(_ context.Context, in []int) ([]int, error) { return in, remove() }), batchingnats.WorkOptions{})
+	err := jobs.Work(ctx, stageFunc[int, int](func(_ context.Context, in []int) ([]int, error) { return in, remove() }), batchingnats.WorkOptions{})
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 
 	jobWork(t, jobOpen(t, js, jobModel, batchingnats.JobOptions{}), jobDoubler, batchingnats.WorkOptions{})
@@ -183,16 +183,16 @@ func TestJobsYieldToLiveRequests(t *testing.T) {
 	jobs := jobOpen(t, jobJetStream(t), jobModel, batchingnats.JobOptions{Attempts: 1})
 	jobSubmit(t, jobs, n)
 	gate, items := make(chan struct{}), new(atomic.Int64)
-	b := jobBatcher(t, batching.QueueOptions{MaxBatchSize: batch, MaxEnqueuedBatches: 1}, jobHeldUp(gate, items))
+	b := soloBatcher(t, batching.QueueOptions{MaxBatchSize: batch, MaxEnqueuedBatches: 1}, jobHeldUp(gate, items))
 	jobWork(t, jobs, b, batchingnats.WorkOptions{})
-	jobEventually(t, func() bool { return items.Load() > 0 && b.NumEnqueued() == batch })
+	eventually(t, func() bool { return items.Load() > 0 && b.NumEnqueued() == batch })
 
 	live := make(chan error, 1)
 	go func() {
 		_, err := b.TryDoMany(t.Context(), make([]int, batch))
 		live <- err
 	}()
-	jobEventually(t, func() bool { return b.Stats().Evicted >= batch })
+	eventually(t, func() bool { return b.Stats().Evicted >= batch })
 	close(gate)
 	assert.NoError(t, <-live)
 	assert.Empty(t, jobFinish(t, jobs, n))
@@ -205,7 +205,7 @@ func TestJobsHaveOnePriorityLess(t *testing.T) {
 		jobs := jobOpen(t, js, batchingnats.Model[int, int]{Name: fmt.Sprint(of)}, batchingnats.JobOptions{})
 		jobSubmit(t, jobs, 1)
 		ctx, cancel := context.WithCancel(batching.WithPriority(jobContext(t), of))
-		require.NoError(t, jobs.Work(ctx, jobStage[int, int](func(ctx context.Context, in []int) ([]int, error) {
+		require.NoError(t, jobs.Work(ctx, stageFunc[int, int](func(ctx context.Context, in []int) ([]int, error) {
 			assert.Equal(t, want, batching.PriorityFromContext(ctx))
 			cancel()
 			return jobDouble(ctx, in)
@@ -221,7 +221,7 @@ func TestJobsLoseNoAttemptToARefusal(t *testing.T) {
 		jobs := jobOpen(t, js, batchingnats.Model[int, int]{Name: refusal.Error()}, batchingnats.JobOptions{Attempts: 1})
 		jobSubmit(t, jobs, 1)
 		var calls atomic.Int64
-		jobWork(t, jobs, jobStage[int, int](func(ctx context.Context, in []int) ([]int, error) {
+		jobWork(t, jobs, stageFunc[int, int](func(ctx context.Context, in []int) ([]int, error) {
 			switch n := calls.Add(1); {
 			case n == 4: // so that the later refusals meet its only attempt
 				return nil, errJobPoisoned
@@ -239,11 +239,11 @@ func TestJobsLeaveAWorkerThatKeepsRefusingThem(t *testing.T) {
 	jobs := jobOpen(t, jobJetStream(t), jobModel, batchingnats.JobOptions{AckWait: 100 * time.Millisecond, Attempts: 100})
 	jobSubmit(t, jobs, 5)
 	var calls atomic.Int64
-	jobWork(t, jobs, jobStage[int, int](func(context.Context, []int) ([]int, error) {
+	jobWork(t, jobs, stageFunc[int, int](func(context.Context, []int) ([]int, error) {
 		calls.Add(1)
 		return nil, batching.ErrTooLate
 	}), jobHasty)
-	jobEventually(t, func() bool { return calls.Load() > 0 })
+	eventually(t, func() bool { return calls.Load() > 0 })
 	jobWork(t, jobs, jobDoubler, jobHasty)
 	assert.Empty(t, jobFinish(t, jobs, 5))
 }
@@ -255,29 +255,29 @@ func TestJobsLoseNoAttemptToAWorkerThatStops(t *testing.T) {
 	jobSubmit(t, jobs, 1)
 	one := batchingnats.WorkOptions{MaxJobs: 1}
 	var calls atomic.Int64
-	first := jobWork(t, jobs, jobStage[int, int](func(ctx context.Context, _ []int) ([]int, error) {
+	first := jobWork(t, jobs, stageFunc[int, int](func(ctx context.Context, _ []int) ([]int, error) {
 		if calls.Add(1) == 2 { // its only attempt
 			<-ctx.Done()
 		}
 		return nil, errJobPoisoned
 	}), one)
-	jobEventually(t, func() bool { return calls.Load() == 2 })
+	eventually(t, func() bool { return calls.Load() == 2 })
 	require.NoError(t, first.stop())
 
 	for range 3 {
 		var items atomic.Int64
-		worker := jobWork(t, jobs, jobStage[int, int](jobHeldUp(nil, &items)), one)
-		jobEventually(t, func() bool { return items.Load() > 0 })
+		worker := jobWork(t, jobs, stageFunc[int, int](jobHeldUp(nil, &items)), one)
+		eventually(t, func() bool { return items.Load() > 0 })
 		require.NoError(t, worker.stop())
 
-		closed := jobBatcher(t, batching.QueueOptions{}, jobDouble)
+		closed := soloBatcher(t, batching.QueueOptions{}, jobDouble)
 		require.NoError(t, closed.Close())
 		assert.ErrorIs(t, jobWork(t, jobs, closed, one).wait(), batching.ErrClosed)
 
 		items.Store(0)
-		aborted := jobBatcher(t, batching.QueueOptions{}, jobHeldUp(nil, &items))
+		aborted := soloBatcher(t, batching.QueueOptions{}, jobHeldUp(nil, &items))
 		worker = jobWork(t, jobs, aborted, one)
-		jobEventually(t, func() bool { return items.Load() > 0 })
+		eventually(t, func() bool { return items.Load() > 0 })
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
 		require.Error(t, aborted.Shutdown(ended))
@@ -295,8 +295,8 @@ func TestJobsStillShareBatchesAfterARollingDeployment(t *testing.T) {
 	jobSubmit(t, jobs, n)
 	for range 4 {
 		var items atomic.Int64
-		worker := jobWork(t, jobs, jobBatcher(t, batching.QueueOptions{MaxBatchSize: n, BatchTimeout: time.Hour}, jobHeldUp(nil, &items)), jobHasty)
-		jobEventually(t, func() bool { return items.Load() == n })
+		worker := jobWork(t, jobs, soloBatcher(t, batching.QueueOptions{MaxBatchSize: n, BatchTimeout: time.Hour}, jobHeldUp(nil, &items)), jobHasty)
+		eventually(t, func() bool { return items.Load() == n })
 		require.NoError(t, worker.stop())
 	}
 	jobWork(t, jobs, jobDoubler, jobHasty)
@@ -308,7 +308,7 @@ func TestJobsEndTheirWorkerOnGoexit(t *testing.T) {
 	t.Parallel()
 	jobs := jobOpen(t, jobJetStream(t), jobModel, batchingnats.JobOptions{AckWait: time.Hour})
 	jobSubmit(t, jobs, 1)
-	assert.ErrorContains(t, jobs.Work(jobContext(t), jobStage[int, int](func(context.Context, []int) ([]int, error) {
+	assert.ErrorContains(t, jobs.Work(jobContext(t), stageFunc[int, int](func(context.Context, []int) ([]int, error) {
 		runtime.Goexit()
 		return nil, nil
 	}), batchingnats.WorkOptions{MaxJobs: 1}), "Goexit")
@@ -322,8 +322,8 @@ func TestJobsWorkerWithoutRoomNoticesAClosedConnection(t *testing.T) {
 	jobs := jobOpen(t, js, jobModel, batchingnats.JobOptions{})
 	jobSubmit(t, jobs, 1)
 	var items atomic.Int64
-	worker := jobWork(t, jobs, jobStage[int, int](jobHeldUp(nil, &items)), batchingnats.WorkOptions{MaxJobs: 1})
-	jobEventually(t, func() bool { return items.Load() > 0 })
+	worker := jobWork(t, jobs, stageFunc[int, int](jobHeldUp(nil, &items)), batchingnats.WorkOptions{MaxJobs: 1})
+	eventually(t, func() bool { return items.Load() > 0 })
 	js.Conn().Close()
 	assert.ErrorIs(t, worker.wait(), nats.ErrConnectionClosed)
 }

@@ -255,7 +255,7 @@ func jobCalls(ctx context.Context, jobs *batchingnats.Jobs[int, int]) map[string
 func jobAwaitPull(t *testing.T, js jetstream.JetStream) {
 	t.Helper()
 	queue := jobStreamOf(t, js, "jobs")
-	jobEventually(t, func() bool {
+	eventually(t, func() bool {
 		consumer, err := queue.Consumer(jobContext(t), "workers")
 		require.NoError(t, err)
 		return consumer.CachedInfo().NumWaiting > 0

@@ -69,7 +69,7 @@ func TestDoManyKeepsTheResultsOfChunksBeforeALostOne(t *testing.T) {
 
 func TestServerCloseAnswersWhatItHasTaken(t *testing.T) {
 	ns, model := startNATS(t), newBrake(t)
-	s := serve(t, ns, negator, batcher(t, batching.QueueOptions{}, model.negate), batchingnats.ServerOptions{})
+	s := serve(t, ns, negator, soloBatcher(t, batching.QueueOptions{}, model.negate), batchingnats.ServerOptions{})
 	c := connect(t, ns, negator, batchingnats.ClientOptions{})
 	taken, subscriptions := startDo(t.Context(), c, 1), ns.NumSubscriptions
 	<-model.entered
@@ -87,7 +87,7 @@ func TestAbortedRequestMovesOnOnlyIfIdempotent(t *testing.T) {
 	for _, idempotent := range []bool{false, true} {
 		t.Run(fmt.Sprint(idempotent), func(t *testing.T) {
 			ns, model := startNATS(t), newBrake(t)
-			s := serve(t, ns, negator, batcher(t, batching.QueueOptions{}, model.negate), batchingnats.ServerOptions{})
+			s := serve(t, ns, negator, soloBatcher(t, batching.QueueOptions{}, model.negate), batchingnats.ServerOptions{})
 			c := connect(t, ns, negator, batchingnats.ClientOptions{Idempotent: idempotent, MaxSilence: time.Hour})
 			taken := startDo(t.Context(), c, 1)
 			<-model.entered
@@ -185,7 +185,7 @@ func TestIdempotentRequestIsNotCopiedForBeingSlow(t *testing.T) {
 
 func TestIdempotentRequestLeavesAStuckModel(t *testing.T) {
 	ns, stuck := startNATS(t), newBrake(t)
-	b := batcher(t, batching.QueueOptions{}, stuck.negate)
+	b := soloBatcher(t, batching.QueueOptions{}, stuck.negate)
 	serve(t, ns, negator, b, batchingnats.ServerOptions{})
 	c := connect(t, ns, negator, batchingnats.ClientOptions{Idempotent: true, MaxSilence: 3 * time.Second})
 	var calls []<-chan answer

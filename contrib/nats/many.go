@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/batching/batching"
+	"github.com/batching/batching/internal/foreign"
 )
 
 // DoMany runs any number of items, and returns their results in order. They travel in
@@ -131,15 +132,21 @@ func (m *many[In, Out]) acquire(ctx context.Context, c *chunk, rest int) bool {
 
 // run frees what acquire has taken.
 func (m *many[In, Out]) run(ctx context.Context, c chunk) {
-	err := errGoexit // unless the functions below return
-	var frames []frame
+	var (
+		frames   []frame
+		err      error
+		returned bool
+	)
 	defer func() {
+		if !returned { // the propagator panicked, or it or the codec called runtime.Goexit
+			err = foreign.PanicError(recover())
+		}
 		m.settle(c, err)
 		m.client.link.window.release(c.reserved, frames)
 		<-m.slots
 	}()
 	x := &exchange{link: m.client.link, body: c.body, items: len(c.indexes), waits: true}
-	frames, failed := x.run(ctx)
+	frames, err = x.run(ctx)
 	for i, f := range frames {
 		if out, err := m.client.decode(f); err != nil {
 			m.fail(err, c.indexes[i])
@@ -147,7 +154,7 @@ func (m *many[In, Out]) run(ctx context.Context, c chunk) {
 			m.out[c.indexes[i]] = out
 		}
 	}
-	err = failed
+	returned = true
 }
 
 // settle records the error of a whole chunk, or that it was answered.

@@ -3,11 +3,11 @@ package batchingnats
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 
 	"github.com/batching/batching"
+	"github.com/batching/batching/internal/foreign"
 )
 
 // An outcome is what became of one item: a value or, if err is set, a failure.
@@ -24,24 +24,17 @@ type doMany[In, Out any] func(context.Context, []In) ([]Out, error)
 func (f doMany[In, Out]) outcomes(ctx context.Context, in []In) (all []outcome[Out], err error) {
 	defer func() {
 		if recovered := recover(); recovered != nil {
-			all, err = nil, panicError(recovered)
+			all, err = nil, foreign.PanicError(recovered)
 		}
 	}()
-	out, err := f(ctx, in)
-	perItem, ok := errors.AsType[*batching.BatchError](err)
-	switch {
-	case err != nil && !ok:
+	out, errs, err := foreign.DoMany(ctx, f, in)
+	if err != nil {
 		return nil, err
-	case len(out) != len(in):
-		return nil, fmt.Errorf("batchingnats: the stage returned %d results for %d inputs", len(out), len(in))
-	case perItem != nil && len(perItem.Errs) != len(in):
-		return nil, fmt.Errorf("batchingnats: the stage returned a BatchError with %d entries for %d inputs",
-			len(perItem.Errs), len(in))
 	}
 	all = make([]outcome[Out], len(in))
 	for i := range all {
-		if all[i].value = out[i]; perItem != nil {
-			all[i].err = perItem.Errs[i]
+		if all[i].value = out[i]; errs != nil {
+			all[i].err = errs[i]
 		}
 	}
 	return all, nil

@@ -31,7 +31,7 @@ func refuseWith(code string, count *atomic.Int64) nats.MsgHandler {
 
 func TestFullServerRefusesTryDoAndKeepsDoWaiting(t *testing.T) {
 	model := newBrake(t)
-	b := batcher(t, batching.QueueOptions{MaxBatchSize: 1, MaxEnqueuedBatches: 1}, model.negate)
+	b := soloBatcher(t, batching.QueueOptions{MaxBatchSize: 1, MaxEnqueuedBatches: 1}, model.negate)
 	c := remote(t, negator, b)
 	calls := []<-chan answer{startDo(t.Context(), c, 0)}
 	<-model.entered
@@ -55,7 +55,7 @@ func TestRefusedRequestGoesToAnotherServer(t *testing.T) {
 			ns := startNATS(t)
 			var refusals atomic.Int64
 			impersonate(t, ns, refuseWith(code, &refusals))
-			b := batcher(t, batching.QueueOptions{}, negate)
+			b := soloBatcher(t, batching.QueueOptions{}, negate)
 			for range 9 {
 				serve(t, ns, negator, b, batchingnats.ServerOptions{})
 			}
@@ -132,7 +132,7 @@ func TestServerHoldsNoMoreThanItsLimits(t *testing.T) {
 
 func TestSlowModelIsNeitherSilentNorStalledForItsOnlyClient(t *testing.T) {
 	ns, model := startNATS(t), newBrake(t)
-	b := batcher(t, batching.QueueOptions{}, model.negate)
+	b := soloBatcher(t, batching.QueueOptions{}, model.negate)
 	serve(t, ns, negator, b, batchingnats.ServerOptions{})
 	const silence = time.Second
 	c := connect(t, ns, negator, batchingnats.ClientOptions{MaxSilence: silence})

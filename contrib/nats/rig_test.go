@@ -49,8 +49,8 @@ func startNATS(tb testing.TB) *server.Server {
 	return natstest.Start(tb, server.Options{})
 }
 
-// batcher returns a batcher that has a worker to itself.
-func batcher[In, Out any](tb testing.TB, opts batching.QueueOptions, fn batching.BatchFunc[In, Out], options ...batching.BatcherOption[In]) *batching.Batcher[In, Out] {
+// soloBatcher returns a batcher that has a worker to itself.
+func soloBatcher[In, Out any](tb testing.TB, opts batching.QueueOptions, fn batching.BatchFunc[In, Out], options ...batching.BatcherOption[In]) *batching.Batcher[In, Out] {
 	tb.Helper()
 	pool, err := batching.NewPool(batching.Options{Workers: 1})
 	require.NoError(tb, err)
@@ -97,9 +97,12 @@ func impersonate(t *testing.T, ns *server.Server, f nats.MsgHandler) {
 	require.NoError(t, nc.Flush())
 }
 
-func eventually(t *testing.T, condition func() bool) {
-	t.Helper()
-	require.Eventually(t, condition, time.Minute, time.Millisecond)
+// eventually gives up only so that a test which hangs says where.
+func eventually(tb testing.TB, condition func() bool) {
+	tb.Helper()
+	for begun := time.Now(); !condition(); time.Sleep(time.Millisecond) {
+		require.Less(tb, time.Since(begun), 3*time.Minute)
+	}
 }
 
 // A brake is a model that answers only once it is released, or the test has ended.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/batching/batching/internal/foreign"
 	"github.com/batching/batching/pipeline"
 )
 
@@ -154,10 +155,8 @@ func (s *Server) awaitRequest() *request {
 func (s *Server) serve(r *request) {
 	how, returned := unrun, false
 	defer func() {
-		if recovered := recover(); recovered != nil {
-			r.fail(statusFailed, panicError(recovered))
-		} else if !returned {
-			r.fail(statusFailed, errGoexit)
+		if !returned {
+			r.fail(statusFailed, foreign.PanicError(recover()))
 		}
 		s.gate.leave(r.load(), how, r.arrived, time.Now())
 	}()

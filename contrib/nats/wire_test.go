@@ -18,7 +18,7 @@ import (
 func TestServerSpeaksTheDocumentedFormat(t *testing.T) {
 	ns := startNATS(t)
 	model := batchingnats.Model[string, string]{Name: "words/v1.2", Errors: []error{errUnknownWord}}
-	serve(t, ns, model, batcher(t, batching.QueueOptions{}, fussy), batchingnats.ServerOptions{})
+	serve(t, ns, model, soloBatcher(t, batching.QueueOptions{}, fussy), batchingnats.ServerOptions{})
 	nc := natstest.Connect(t, ns)
 	failed, malformed := nats.Header{"Batching-Status": {"failed"}}, `"codes":["protocol"]}`
 
