@@ -19,6 +19,7 @@ import (
 
 	"github.com/batching/batching"
 	batchingnats "github.com/batching/batching/contrib/nats"
+	"github.com/batching/batching/pipeline"
 )
 
 var errJobPoisoned = errors.New("poisoned")
@@ -211,4 +212,34 @@ func TestJobsSetAsideButNotAcknowledged(t *testing.T) {
 	assert.EqualValues(t, 3, jobStreamOf(t, js, "jobs").CachedInfo().State.LastSeq, "it is a new submission")
 	jobWork(t, jobs, jobDoubler, jobHasty)
 	assert.Equal(t, []int{0}, slices.Collect(maps.Keys(jobFinish(t, jobs, 2))))
+}
+
+func TestJobsWhoseOwnErrorWrapsARefusalAreSetAside(t *testing.T) {
+	t.Parallel()
+	wrapped := map[int]error{1: batching.ErrClosed, 2: batching.ErrAborted, 3: batching.ErrQueueFull, 4: batching.ErrTooLate}
+	b := soloBatcher(t, batching.QueueOptions{MaxBatchSize: 8}, func(ctx context.Context, in []int) ([]int, error) {
+		for _, n := range in {
+			if wrapped[n] != nil {
+				return nil, fmt.Errorf("looking up %d: %w", n, wrapped[n])
+			}
+		}
+		return jobDouble(ctx, in)
+	})
+	in := pipeline.Input[int]()
+	graph, err := pipeline.Build(in, pipeline.Via(in, b), pipeline.Options{})
+	require.NoError(t, err)
+
+	js := jobJetStream(t)
+	for name, stage := range map[string]pipeline.Stage[int, int]{"batcher": b, "graph": graph, "client": remote(t, jobModel, b)} {
+		jobs := jobOpen(t, js, batchingnats.Model[int, int]{Name: name}, batchingnats.JobOptions{})
+		jobSubmit(t, jobs, 20)
+		worker := jobWork(t, jobs, stage, jobHasty)
+		worker.awaitJobs(t, jobs)
+		aside := jobFinish(t, jobs, 20)
+		assert.Len(t, aside, len(wrapped), name)
+		for n, want := range wrapped {
+			assert.ErrorIs(t, aside[n].Err, want, name)
+		}
+		assert.NoError(t, worker.stop())
+	}
 }

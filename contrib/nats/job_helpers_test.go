@@ -96,6 +96,17 @@ func (r jobRunner) stop() error {
 	return r.wait()
 }
 
+// awaitJobs is Jobs.Wait, but fails if the worker ends first.
+func (r jobRunner) awaitJobs(tb testing.TB, jobs *batchingnats.Jobs[int, int]) {
+	tb.Helper()
+	ctx, cancel := context.WithCancelCause(jobContext(tb))
+	defer cancel(nil)
+	go func() { cancel(r.wait()) }()
+	if jobs.Wait(ctx) != nil {
+		tb.Fatalf("jobs are unfinished: %v", context.Cause(ctx))
+	}
+}
+
 func jobWork[In, Out any](tb testing.TB, jobs *batchingnats.Jobs[In, Out], stage pipeline.Stage[In, Out], opts batchingnats.WorkOptions) jobRunner {
 	tb.Helper()
 	ctx, cancel := context.WithCancel(jobContext(tb))

@@ -175,8 +175,9 @@ func (w *jobWorker[In, Out]) call(jobs []*job) (ends jobEnds) {
 	outcomes, err := w.stage.outcomes(w.running, inputs)
 	stopped := w.running.Err()
 	for i, j := range decoded {
+		ofStage := err
 		if j.err = err; err == nil {
-			j.err = outcomes[i].err
+			j.err, ofStage = outcomes[i].err, jobStageError(outcomes[i].err)
 		}
 		switch {
 		case j.err == nil:
@@ -187,9 +188,9 @@ func (w *jobWorker[In, Out]) call(jobs []*job) (ends jobEnds) {
 			}
 		case stopped != nil:
 			ends.stop = stopped
-		case jobStageIsDown(j.err):
+		case jobStageIsDown(ofStage):
 			ends.stop = j.err
-		case jobWasRefused(j.err):
+		case jobWasRefused(ofStage):
 			ends.refused = append(ends.refused, j)
 		default:
 			ends.failed = append(ends.failed, j)
@@ -212,14 +213,31 @@ func (w *jobWorker[In, Out]) encodeResult(out Out) ([]byte, error) {
 	return body, nil
 }
 
-// jobStageIsDown reports whether err says that the stage will run no job.
-func jobStageIsDown(err error) bool {
-	return jobIsAny(err, batching.ErrClosed, batching.ErrAborted, batching.ErrNestedCall, pipeline.ErrNotPrepared)
-}
+// These say that a stage will run no job, and that it could not take one just now.
+var (
+	jobDownErrors = []error{batching.ErrClosed, batching.ErrAborted, batching.ErrNestedCall, pipeline.ErrNotPrepared}
+	jobRefusals   = []error{batching.ErrEvicted, batching.ErrTooLate, batching.ErrQueueFull, ErrNoServer}
+)
 
-// jobWasRefused reports whether err says that the stage could not take the job just now.
-func jobWasRefused(err error) bool {
-	return jobIsAny(err, batching.ErrEvicted, batching.ErrTooLate, batching.ErrQueueFull, ErrNoServer)
+func jobStageIsDown(err error) bool { return jobIsAny(err, jobDownErrors...) }
+func jobWasRefused(err error) bool  { return jobIsAny(err, jobRefusals...) }
+
+// jobStageError returns what the error of one item says of the stage, or nil if it is the
+// model's own. Were that taken for the stage's, one job could stop every worker, or never end.
+// A stage gives an item these errors as they are, but for ErrNoServer.
+func jobStageError(err error) error {
+	switch e := err.(type) { //nolint:errorlint // only the wrappers of this library are taken off
+	case *pipeline.NodeError:
+		if e != nil {
+			return jobStageError(e.Err)
+		}
+	case unsentError:
+		return jobStageError(e.halt)
+	}
+	if slices.Contains(jobDownErrors, err) || slices.Contains(jobRefusals, err) || jobIsAny(err, ErrNoServer) {
+		return err
+	}
+	return nil
 }
 
 func jobIsAny(err error, targets ...error) (is bool) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -126,9 +125,15 @@ func (m *many[In, Out]) acquire(ctx context.Context, c *chunk, rest int) bool {
 	for i := rest; i < len(m.out); i++ {
 		c.indexes = append(c.indexes, i)
 	}
-	m.fail(fmt.Errorf("batchingnats: not sent, after: %w", halt), c.indexes...)
+	m.fail(unsentError{halt}, c.indexes...)
 	return false
 }
+
+// An unsentError is for the items that a call had not sent when it halted.
+type unsentError struct{ halt error }
+
+func (e unsentError) Error() string { return "batchingnats: not sent, after: " + e.halt.Error() }
+func (e unsentError) Unwrap() error { return e.halt }
 
 // run frees what acquire has taken.
 func (m *many[In, Out]) run(ctx context.Context, c chunk) {
