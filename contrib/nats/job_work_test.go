@@ -327,3 +327,19 @@ func TestJobsWorkerWithoutRoomNoticesAClosedConnection(t *testing.T) {
 	js.Conn().Close()
 	assert.ErrorIs(t, worker.wait(), nats.ErrConnectionClosed)
 }
+
+// Such a queue has a large capacity, and refuses nearly all of it as too late.
+func TestJobsArePulledAFewBatchesAheadOfALatencyTarget(t *testing.T) {
+	t.Parallel()
+	const n, onePull = 3000, 256
+	jobs := jobOpen(t, jobJetStream(t), jobModel, batchingnats.JobOptions{})
+	jobSubmit(t, jobs, n)
+	gate, items := make(chan struct{}), new(atomic.Int64)
+	b := soloBatcher(t, batching.QueueOptions{LatencyTarget: time.Minute}, jobHeldUp(gate, items))
+	jobWork(t, jobs, b, batchingnats.WorkOptions{})
+	eventually(t, func() bool { return items.Load() > 0 })
+	time.Sleep(100 * time.Millisecond) // in which it could pull more
+	assert.LessOrEqual(t, jobProgress(t, jobs).Running, int64(2*onePull))
+	close(gate)
+	assert.Empty(t, jobFinish(t, jobs, n))
+}
