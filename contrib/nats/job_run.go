@@ -179,6 +179,9 @@ func (w *jobWorker[In, Out]) call(jobs []*job) (ends jobEnds) {
 		if j.err = err; err == nil {
 			j.err, ofStage = outcomes[i].err, jobStageError(outcomes[i].err)
 		}
+		if j.err != nil && w.remote != nil {
+			ofStage = jobClientError(w.remote, ofStage)
+		}
 		switch {
 		case j.err == nil:
 			if j.result, j.err = w.encodeResult(outcomes[i].value); j.err == nil {
@@ -238,6 +241,18 @@ func jobStageError(err error) error {
 		return err
 	}
 	return nil
+}
+
+// jobClientError returns what an error says of a stage that is a Client. That outlives any
+// of its servers, and not its connection.
+func jobClientError(l *link, err error) error {
+	switch {
+	case l.life.ctx.Err() != nil:
+		return batching.ErrClosed
+	case jobIsAny(err, batching.ErrClosed, batching.ErrAborted) && !l.isClosed():
+		return ErrNoServer
+	}
+	return err
 }
 
 func jobIsAny(err error, targets ...error) (is bool) {

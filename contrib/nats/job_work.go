@@ -76,6 +76,9 @@ func (j *Jobs[In, Out]) Work(ctx context.Context, stage pipeline.Stage[In, Out],
 		Jobs: j, stage: stage.DoMany, retryDelay: opts.RetryDelay,
 		leases: newJobLeases(j.nc), panics: panicLog{logger: j.logger, model: j.model},
 	}
+	if client, ok := stage.(*Client[In, Out]); ok {
+		w.remote = client.link
+	}
 	ctx = batching.WithPriority(ctx, max(batching.PriorityFromContext(ctx), math.MinInt8+1)-1)
 	return j.failed("working on", w.work(ctx, &jobPuller{j.jobStore, w.leases, opts, queue}))
 }
@@ -84,6 +87,7 @@ func (j *Jobs[In, Out]) Work(ctx context.Context, stage pipeline.Stage[In, Out],
 type jobWorker[In, Out any] struct {
 	*Jobs[In, Out]
 	stage      doMany[In, Out]
+	remote     *link // of the stage, if that is a Client
 	retryDelay time.Duration
 	leases     *jobLeases
 	panics     panicLog

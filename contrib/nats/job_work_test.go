@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/batching/batching"
 	batchingnats "github.com/batching/batching/contrib/nats"
+	"github.com/batching/batching/contrib/nats/internal/natstest"
 	"github.com/batching/batching/pipeline"
 )
 
@@ -342,4 +344,34 @@ func TestJobsArePulledAFewBatchesAheadOfALatencyTarget(t *testing.T) {
 	assert.LessOrEqual(t, jobProgress(t, jobs).Running, int64(2*onePull))
 	close(gate)
 	assert.Empty(t, jobFinish(t, jobs, n))
+}
+
+func TestJobsThroughAClientEndWithItAndNotWithItsServers(t *testing.T) {
+	t.Parallel()
+	ns := jobServer(t, server.Options{})
+	jobs := jobOpen(t, jobConnect(t, ns), jobModel, batchingnats.JobOptions{Attempts: 1})
+	jobSubmit(t, jobs, 5)
+	var items atomic.Int64
+	doomed := serve(t, ns, jobModel, stageFunc[int, int](jobHeldUp(nil, &items)), batchingnats.ServerOptions{})
+	client := connect(t, ns, jobModel, batchingnats.ClientOptions{})
+	worker := jobWork(t, jobs, client, jobHasty)
+	eventually(t, func() bool { return items.Load() > 0 })
+	serve(t, ns, jobModel, jobDoubler, batchingnats.ServerOptions{})
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.Error(t, doomed.Shutdown(ended))
+	worker.awaitJobs(t, jobs)
+	assert.Empty(t, jobFinish(t, jobs, 5))
+
+	require.NoError(t, client.Close())
+	jobSubmit(t, jobs, 6)
+	assert.ErrorIs(t, worker.wait(), batching.ErrClosed)
+
+	nc := natstest.Connect(t, ns)
+	client, err := jobModel.NewClient(nc, batchingnats.ClientOptions{})
+	require.NoError(t, err)
+	nc.Close()
+	jobSubmit(t, jobs, 7)
+	assert.ErrorIs(t, jobWork(t, jobs, client, jobHasty).wait(), nats.ErrConnectionClosed)
+	assert.NoError(t, client.Close())
 }

@@ -80,6 +80,12 @@ func (l *link) enter(ctx context.Context) error {
 	return nil
 }
 
+func (l *link) isClosed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.closed
+}
+
 // expect has the replies to an attempt sent to its exchange, and returns their subject.
 func (l *link) expect(a *attempt) string {
 	l.mu.Lock()
