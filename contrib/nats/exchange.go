@@ -46,6 +46,7 @@ type attempt struct {
 	exchange *exchange
 	id       uint64
 	msg      nats.Msg
+	isCopy   bool          // of one that may yet be answered
 	made     time.Time     // zero once its server has sent word
 	patience time.Duration // for its first word
 	due      time.Time     // of its next word
@@ -174,7 +175,7 @@ func (x *exchange) lost(cause error) error {
 
 // prepare makes the next attempt.
 func (x *exchange) prepare(ctx context.Context, now time.Time) {
-	l, a := x.link, &attempt{exchange: x, made: now}
+	l, a := x.link, &attempt{exchange: x, made: now, isCopy: len(x.open) > 0}
 	t := terms{
 		heartbeat: x.beat, priority: batching.PriorityFromContext(ctx), items: x.items,
 		despiteFull: x.refusals.despiteFull, despiteStalled: x.refusals.stalled >= maxAttempts,

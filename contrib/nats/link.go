@@ -109,13 +109,22 @@ func (l *link) send() {
 			if a.exchange.items > 0 {
 				l.maxPayload.Store(l.nc.MaxPayload()) // which a reconnection may have changed
 			}
-			if err := l.nc.PublishMsg(&a.msg); err != nil {
+			if err := l.publish(a); err != nil {
 				l.deliver(a.id, arrival{unsent: l.explain(err, &a.msg)})
 			}
 		case <-l.life.ctx.Done():
 			return
 		}
 	}
+}
+
+// publish leaves no copy to the buffer of a connection that is lost: they would pile up
+// there, and all run when it is back.
+func (l *link) publish(a *attempt) error {
+	if a.isCopy && !l.nc.IsConnected() {
+		return nats.ErrDisconnected
+	}
+	return l.nc.PublishMsg(&a.msg)
 }
 
 // explain returns the caller's error for a publish that has failed.

@@ -229,3 +229,17 @@ func TestServeSaysThatItMayNotSubscribe(t *testing.T) {
 	require.NoError(t, err)
 	assert.NoError(t, s.Close())
 }
+
+// Copies would wait in the connection's buffer, and all run when NATS is back.
+func TestIdempotentRequestIsNotCopiedWhileNATSIsAway(t *testing.T) {
+	ns := startNATS(t)
+	nc := natstest.Connect(t, ns, nats.ReconnectWait(time.Hour))
+	c, err := negator.NewClient(nc, batchingnats.ClientOptions{Idempotent: true, MaxSilence: 500 * time.Millisecond})
+	require.NoError(t, err)
+	ns.Shutdown()
+	eventually(t, nc.IsReconnecting)
+	_, err = c.Do(t.Context(), 1)
+	require.ErrorIs(t, err, batchingnats.ErrNoReply)
+	require.NoError(t, c.Close())
+	assert.EqualValues(t, 1, nc.Stats().OutMsgs)
+}
