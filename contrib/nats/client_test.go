@@ -387,3 +387,18 @@ func TestTextThatJSONWouldChangeIsRefused(t *testing.T) {
 	assert.ErrorIs(t, err, batchingnats.ErrCodec)
 	assert.ErrorContains(t, err, "UTF-8")
 }
+
+// An incrementer has the methods of its batcher, and a DoMany of its own.
+type incrementer struct{ *batching.Batcher[int, int] }
+
+func (s incrementer) DoMany(ctx context.Context, in []int) ([]int, error) {
+	for i := range in {
+		in[i]++
+	}
+	return s.Batcher.DoMany(ctx, in)
+}
+
+func TestStageThatEmbedsABatcherIsNotBypassed(t *testing.T) {
+	c := remote(t, negator, incrementer{soloBatcher(t, batching.QueueOptions{}, negate)})
+	assert.Equal(t, answer{-2, nil}, <-startDo(t.Context(), c, 1))
+}

@@ -28,7 +28,12 @@ type handler[In, Out any] struct {
 
 func newHandler[In, Out any](s *Server, m Model[In, Out], stage pipeline.Stage[In, Out]) *handler[In, Out] {
 	h := &handler[In, Out]{server: s, model: m, propagator: m.propagator(), stage: stage}
-	h.queue, _ = stage.(queue[In, Out])
+	switch q := stage.(type) { // not a type that embeds one, whose own DoMany would be bypassed
+	case *batching.Batcher[In, Out]:
+		h.queue = q
+	case *batching.Swappable[In, Out]:
+		h.queue = q
+	}
 	return h
 }
 
