@@ -165,9 +165,12 @@ func (x *exchange) nextAttemptAt() (at time.Time, ok bool) {
 	return at, true
 }
 
+// mayHaveRun reports whether an attempt was sent, and not refused.
+func (x *exchange) mayHaveRun() bool { return len(x.open) > 0 || x.aborted != nil }
+
 // lost returns the error for a request that will get no reply.
 func (x *exchange) lost(cause error) error {
-	if len(x.open) == 0 && x.aborted == nil {
+	if !x.mayHaveRun() {
 		return fmt.Errorf("%w: %w", ErrNoServer, cause)
 	}
 	return fmt.Errorf("%w: %w", ErrNoReply, cause)

@@ -243,3 +243,16 @@ func TestIdempotentRequestIsNotCopiedWhileNATSIsAway(t *testing.T) {
 	require.NoError(t, c.Close())
 	assert.EqualValues(t, 1, nc.Stats().OutMsgs)
 }
+
+func TestDoManyDoesNotSayThatNothingRanAfterALostChunk(t *testing.T) {
+	ns := startNATS(t)
+	var refusals atomic.Int64
+	impersonate(t, ns, func(msg *nats.Msg) {
+		if strings.HasSuffix(string(msg.Data), "2") { // the other chunk is taken, and lost
+			refuseWith("closed", &refusals)(msg)
+		}
+	})
+	c := connect(t, ns, negator, batchingnats.ClientOptions{ChunkSize: 1, MaxSilence: 500 * time.Millisecond})
+	_, err := c.DoMany(t.Context(), []int{1, 2})
+	assert.ErrorIs(t, err, batchingnats.ErrNoReply)
+}

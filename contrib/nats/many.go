@@ -3,7 +3,6 @@ package batchingnats
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -53,7 +52,8 @@ type many[In, Out any] struct {
 	mu       sync.Mutex
 	errs     []error // nil until an item fails
 	halt     error   // of a chunk that failed as a whole; one that may have run, if any did
-	answered bool    // some chunk was
+	haltRan  bool    // that chunk may have
+	answered bool    // some chunk was answered
 }
 
 // A chunk is the items of one request.
@@ -137,6 +137,7 @@ func (e unsentError) Unwrap() error { return e.halt }
 
 // run frees what acquire has taken.
 func (m *many[In, Out]) run(ctx context.Context, c chunk) {
+	x := &exchange{link: m.client.link, body: c.body, items: len(c.indexes), waits: true}
 	var (
 		frames   []frame
 		err      error
@@ -146,11 +147,10 @@ func (m *many[In, Out]) run(ctx context.Context, c chunk) {
 		if !returned { // the propagator panicked, or it or the codec called runtime.Goexit
 			err = foreign.PanicError(recover())
 		}
-		m.settle(c, err)
+		m.settle(c, err, x.mayHaveRun())
 		m.client.link.window.release(c.reserved, frames)
 		<-m.slots
 	}()
-	x := &exchange{link: m.client.link, body: c.body, items: len(c.indexes), waits: true}
 	frames, err = x.run(ctx)
 	for i, f := range frames {
 		if out, err := m.client.decode(f); err != nil {
@@ -163,7 +163,7 @@ func (m *many[In, Out]) run(ctx context.Context, c chunk) {
 }
 
 // settle records the error of a whole chunk, or that it was answered.
-func (m *many[In, Out]) settle(c chunk, err error) {
+func (m *many[In, Out]) settle(c chunk, err error, mayHaveRun bool) {
 	if err != nil {
 		m.fail(err, c.indexes...)
 	}
@@ -171,12 +171,10 @@ func (m *many[In, Out]) settle(c chunk, err error) {
 	defer m.mu.Unlock()
 	if err == nil {
 		m.answered = true
-	} else if m.halt == nil || saysNothingRan(m.halt) {
-		m.halt = err
+	} else if !m.haltRan {
+		m.halt, m.haltRan = err, mayHaveRun
 	}
 }
-
-func saysNothingRan(err error) bool { return isRefusal(err) || errors.Is(err, ErrNoServer) }
 
 func (m *many[In, Out]) fail(err error, indexes ...int) {
 	m.mu.Lock()
