@@ -47,8 +47,8 @@ const (
 	answered                // with results or errors
 )
 
-// admit returns nil if leave is to follow. A request beyond the limits is taken if it
-// is alone, so that it is not refused for ever.
+// admit returns nil if leave is to follow. A request of any size is taken while less than
+// half of the limits is held, so that a trickle of small ones does not keep it out for ever.
 func (g *gate) admit(l load, despiteStalled bool, now time.Time) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -58,6 +58,7 @@ func (g *gate) admit(l load, despiteStalled bool, now time.Time) error {
 	case g.held.items == 0:
 	case !despiteStalled && g.stalledLocked(now):
 		return errStalled
+	case g.held.items < g.limit.items/2 && g.held.bytes < g.limit.bytes/2:
 	case l.items > g.limit.items-g.held.items || l.bytes > g.limit.bytes-g.held.bytes:
 		return batching.ErrQueueFull
 	}

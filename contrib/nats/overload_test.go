@@ -169,3 +169,24 @@ func TestLargeResultsAreAskedForNoFasterThanTheyArrive(t *testing.T) {
 	callers.Wait()
 	assert.Zero(t, ns.NumSlowConsumers())
 }
+
+func TestLargeChunkIsNotKeptOutByAFewSmallRequests(t *testing.T) {
+	ns, held := startNATS(t), newBrake(t)
+	serve(t, ns, negator, stageFunc[int, int](func(ctx context.Context, in []int) ([]int, error) {
+		if in[0] == 0 {
+			return held.negate(ctx, in)
+		}
+		return negate(ctx, in)
+	}), batchingnats.ServerOptions{MaxItems: 4})
+	c := connect(t, ns, negator, batchingnats.ClientOptions{})
+	small := startDo(t.Context(), c, 0) // as if one followed another
+	<-held.entered
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	in, want := upTo(100)
+	out, err := c.DoMany(ctx, in)
+	require.NoError(t, err)
+	assert.Equal(t, want, out)
+	held.release()
+	assert.NoError(t, (<-small).err)
+}

@@ -26,7 +26,8 @@ const (
 type ServerOptions struct {
 	// MaxItems and MaxBytes cap the inputs that the server holds at once, from their
 	// arrival to their reply. Beyond them it is full, whatever room its model has.
-	// Bytes are those of the requests. 0 means 16,384 items and 64 MiB.
+	// While it holds less than half of each, it takes a request of any size. Bytes are
+	// those of the requests. 0 means 16,384 items and 64 MiB.
 	MaxItems, MaxBytes int
 
 	// Logger gets the stacks of panics, and the replies that could not be sent. Nil
