@@ -245,14 +245,17 @@ func TestIdempotentRequestIsNotCopiedWhileNATSIsAway(t *testing.T) {
 }
 
 func TestDoManyDoesNotSayThatNothingRanAfterALostChunk(t *testing.T) {
-	ns := startNATS(t)
-	var refusals atomic.Int64
-	impersonate(t, ns, func(msg *nats.Msg) {
-		if strings.HasSuffix(string(msg.Data), "2") { // the other chunk is taken, and lost
-			refuseWith("closed", &refusals)(msg)
-		}
-	})
-	c := connect(t, ns, negator, batchingnats.ClientOptions{ChunkSize: 1, MaxSilence: 500 * time.Millisecond})
-	_, err := c.DoMany(t.Context(), []int{1, 2})
-	assert.ErrorIs(t, err, batchingnats.ErrNoReply)
+	for status, message := range map[string]string{"refused": "no", "failed": batching.ErrClosed.Error()} {
+		ns := startNATS(t)
+		impersonate(t, ns, func(msg *nats.Msg) {
+			if strings.HasSuffix(string(msg.Data), "2") { // the other chunk is taken, and lost
+				_ = msg.RespondMsg(&nats.Msg{
+					Header: nats.Header{"Batching-Status": {status}}, Data: []byte(`{"message":"` + message + `","codes":["closed"]}`),
+				})
+			}
+		})
+		c := connect(t, ns, negator, batchingnats.ClientOptions{ChunkSize: 1, MaxSilence: 500 * time.Millisecond})
+		_, err := c.DoMany(t.Context(), []int{1, 2})
+		assert.ErrorIs(t, err, batchingnats.ErrNoReply, status)
+	}
 }

@@ -3,6 +3,7 @@ package batchingnats
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -172,9 +173,12 @@ func (m *many[In, Out]) settle(c chunk, err error, mayHaveRun bool) {
 	if err == nil {
 		m.answered = true
 	} else if !m.haltRan {
-		m.halt, m.haltRan = err, mayHaveRun
+		m.halt, m.haltRan = err, mayHaveRun && !saysNothingRan(err)
 	}
 }
+
+// saysNothingRan is for the error of a stage, which may be a Client or wrap a Batcher.
+func saysNothingRan(err error) bool { return isRefusal(err) || errors.Is(err, ErrNoServer) }
 
 func (m *many[In, Out]) fail(err error, indexes ...int) {
 	m.mu.Lock()
