@@ -34,6 +34,9 @@ func (x *exchange) take(arr arrival) ([]frame, error) {
 	case statusWorking, statusStuck:
 		if x.hear(a); status == statusStuck {
 			a.due = x.heard
+			if x.stranded != nil && !l.opts.Idempotent && x.refusals.stalled < maxAttempts {
+				x.stranded()
+			}
 		}
 		return nil, nil
 	case statusRefused, statusStalled:

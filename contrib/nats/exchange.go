@@ -23,6 +23,10 @@ type exchange struct {
 	items int  // the frames in body, or 0 if it is one bare input
 	waits bool // for room
 
+	// stranded, if set, is called while the request is with a stalled server, and has no copy
+	// to hope for. It is not if there seemed to be no other server.
+	stranded func()
+
 	arrivals []arrival     // guarded by link.mu
 	arrived  chan struct{} // holds a token while there are arrivals that nobody is about to collect
 
@@ -144,6 +148,8 @@ func (x *exchange) heartbeat(now time.Time) time.Duration {
 	switch beat := opts.MaxSilence / beatsPerSilence; {
 	case opts.Idempotent && !x.deadline.IsZero():
 		return min(beat, max(x.deadline.Sub(now)/beatsPerSilence, minHeartbeat))
+	case !opts.Idempotent && x.stranded != nil:
+		return min(beat, minStall)
 	case x.endsBy(now.Add(opts.MaxSilence)):
 		return 0
 	default:

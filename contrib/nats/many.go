@@ -139,6 +139,10 @@ func (e unsentError) Unwrap() error { return e.halt }
 // run frees what acquire has taken.
 func (m *many[In, Out]) run(ctx context.Context, c chunk) {
 	x := &exchange{link: m.client.link, body: c.body, items: len(c.indexes), waits: true}
+	x.stranded = func() { // or one stalled server would soon have the whole window, and the others nothing
+		m.client.link.window.release(c.reserved, nil)
+		c.reserved = 0
+	}
 	var (
 		frames   []frame
 		err      error

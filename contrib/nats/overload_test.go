@@ -190,3 +190,25 @@ func TestLargeChunkIsNotKeptOutByAFewSmallRequests(t *testing.T) {
 	held.release()
 	assert.NoError(t, (<-small).err)
 }
+
+func TestStalledServerKeepsNoRoomForResultsFromOtherCalls(t *testing.T) {
+	ns, stuck := startNATS(t), newBrake(t)
+	serve(t, ns, negator, stageFunc[int, int](stuck.negate), batchingnats.ServerOptions{})
+	c := connect(t, ns, negator, batchingnats.ClientOptions{BytesInFlight: 1000}) // which its first chunk fills
+	taken := make(chan error, 1)
+	go func() {
+		_, err := c.DoMany(t.Context(), []int{1})
+		taken <- err
+	}()
+	<-stuck.entered
+	for range 9 {
+		serve(t, ns, negator, stageFunc[int, int](negate), batchingnats.ServerOptions{})
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	out, err := c.DoMany(ctx, []int{2})
+	require.NoError(t, err)
+	assert.Equal(t, []int{-2}, out)
+	stuck.release()
+	assert.NoError(t, <-taken)
+}
