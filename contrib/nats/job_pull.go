@@ -117,10 +117,11 @@ func jobPullError(status *nats.Msg) error {
 	return jobStatusError(status)
 }
 
-// abandon ends a pull, and adds the jobs that were on their way. Any that it misses
-// come again after AckWait.
+// abandon ends a pull, and adds the jobs that were on their way. It listens until NATS has
+// heard that it is to send no more. Any that it misses come again after AckWait.
 func (p *jobPuller) abandon(inbox *jobInbox, jobs []*job) []*job {
 	if p.nc.IsConnected() {
+		_ = inbox.sub.Drain()
 		_ = p.nc.FlushTimeout(jobCheckEvery)
 	}
 	inbox.close()

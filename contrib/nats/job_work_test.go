@@ -1,8 +1,10 @@
 package batchingnats_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"runtime"
 	"strconv"
 	"sync"
@@ -374,4 +376,56 @@ func TestJobsThroughAClientEndWithItAndNotWithItsServers(t *testing.T) {
 	jobSubmit(t, jobs, 7)
 	assert.ErrorIs(t, jobWork(t, jobs, client, jobHasty).wait(), nats.ErrConnectionClosed)
 	assert.NoError(t, client.Close())
+}
+
+// A lastMoment is a connection that calls a function, once it is given one, before it
+// passes on the end of a subscription.
+type lastMoment struct {
+	valve
+	call atomic.Pointer[func()]
+}
+
+func (c *lastMoment) Dial(network, address string) (net.Conn, error) {
+	_, err := c.valve.Dial(network, address)
+	return c, err
+}
+
+func (c *lastMoment) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte("UNSUB")) {
+		if f := c.call.Swap(nil); f != nil {
+			(*f)()
+		}
+	}
+	return c.valve.Write(p)
+}
+
+func TestJobsOnTheirWayToAWorkerThatStopsAreHandedBack(t *testing.T) {
+	t.Parallel()
+	handedBack := func() bool {
+		ns, conn := jobServer(t, server.Options{}), new(lastMoment)
+		js := jobConnect(t, ns)
+		jobs := jobOpen(t, js, jobModel, batchingnats.JobOptions{})
+		answers, err := js.Conn().SubscribeSync("$JS.ACK.>")
+		require.NoError(t, err)
+		theirs, err := jetstream.New(natstest.Connect(t, ns, nats.SetCustomDialer(conn), nats.NoReconnect()))
+		require.NoError(t, err)
+		worker := jobWork(t, jobOpen(t, theirs, jobModel, batchingnats.JobOptions{}), jobDoubler, batchingnats.WorkOptions{})
+		eventually(t, func() bool {
+			consumer, err := jobStreamOf(t, js, "jobs").Consumer(t.Context(), "workers")
+			return err == nil && consumer.CachedInfo().NumWaiting > 0
+		})
+		conn.call.Store(new(func() {
+			_ = jobs.Submit(t.Context(), "0", 0)
+			time.Sleep(10 * time.Millisecond) // in which it is delivered
+		}))
+		require.NoError(t, worker.stop())
+		answer, err := answers.NextMsg(time.Second)
+		return err == nil && string(answer.Data) == "-NAK"
+	}
+	for range 10 { // on a busy machine, the job can miss that moment
+		if handedBack() {
+			return
+		}
+	}
+	t.Error("the job stays with the worker until AckWait")
 }
