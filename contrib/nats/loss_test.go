@@ -236,6 +236,7 @@ func TestIdempotentRequestIsNotCopiedWhileNATSIsAway(t *testing.T) {
 	nc := natstest.Connect(t, ns, nats.ReconnectWait(time.Hour))
 	c, err := negator.NewClient(nc, batchingnats.ClientOptions{Idempotent: true, MaxSilence: 500 * time.Millisecond})
 	require.NoError(t, err)
+	require.NoError(t, nc.Flush())
 	ns.Shutdown()
 	eventually(t, nc.IsReconnecting)
 	_, err = c.Do(t.Context(), 1)
