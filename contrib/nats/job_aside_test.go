@@ -243,3 +243,17 @@ func TestJobsWhoseOwnErrorWrapsARefusalAreSetAside(t *testing.T) {
 		assert.NoError(t, worker.stop())
 	}
 }
+
+func TestJobsAreNotUsedUpByAModelThatIsDown(t *testing.T) {
+	const n = 1000
+	jobs := jobOpen(t, jobJetStream(t), jobModel, batchingnats.JobOptions{Attempts: 1})
+	jobSubmit(t, jobs, n)
+	down := stageFunc[int, int](func(context.Context, []int) ([]int, error) { return nil, errors.New("the GPU is gone") })
+	worker := jobWork(t, jobs, down, batchingnats.WorkOptions{RetryDelay: time.Hour})
+	eventually(t, func() bool { return jobProgress(t, jobs).SetAside >= 16 })
+	time.Sleep(200 * time.Millisecond) // in which it must set no more aside
+	require.NoError(t, worker.stop())
+
+	jobWork(t, jobs, jobDoubler, jobHasty)
+	assert.Len(t, jobFinish(t, jobs, n), 16)
+}

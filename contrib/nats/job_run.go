@@ -14,6 +14,10 @@ import (
 // its workers. One redelivery is what any crash costs, and should be cheap.
 const jobTrustedDeliveries = 2
 
+// jobTrustedFailures is how many attempts in a row may fail, with no job succeeding, before
+// the fault is more likely the model's than theirs.
+const jobTrustedFailures = 16
+
 // suspect reports whether a job must run alone on a delivery.
 func (r jobRecord) suspect(delivery uint64) bool {
 	return r.attempts > 0 || delivery > jobTrustedDeliveries+r.excused
@@ -109,7 +113,7 @@ func (w *jobWorker[In, Out]) bisect(failed []*job) error {
 // The attempt is recorded before it is made, since a job that kills its worker cannot be
 // recorded after. It is taken back if the job turns out not to have had its chance.
 func (w *jobWorker[In, Out]) attempt(j *job) error {
-	if err := w.running.Err(); err != nil {
+	if err := w.slowDown(); err != nil {
 		return err
 	}
 	before := j.record
@@ -124,6 +128,7 @@ func (w *jobWorker[In, Out]) attempt(j *job) error {
 	}
 
 	ends := w.call([]*job{j})
+	w.failedAlone.Add(int64(len(ends.failed)))
 	switch {
 	case len(ends.failed) > 0 && j.record.attempts >= w.opts.Attempts:
 		j.record.failure = encodeFailure(j.err, w.sentinels)
@@ -141,6 +146,26 @@ func (w *jobWorker[In, Out]) attempt(j *job) error {
 		return err
 	}
 	return w.handBack(w.storing, jobNakAfter(w.retryDelay), j)
+}
+
+// slowDown comes before an attempt. A model that is down fails at once, and would use up
+// the attempts of the whole queue in seconds. The gate is locked, but not meanwhile, so that
+// other jobs can show that the model works.
+func (w *jobWorker[In, Out]) slowDown() error {
+	if w.failedAlone.Load() < jobTrustedFailures {
+		return w.running.Err()
+	}
+	w.gate.Unlock()
+	w.pausing.Lock()
+	defer w.pausing.Unlock()
+	defer w.gate.Lock()
+	if w.failedAlone.Load() >= jobTrustedFailures {
+		select {
+		case <-time.After(w.retryDelay):
+		case <-w.running.Done():
+		}
+	}
+	return w.running.Err()
 }
 
 // jobEnds sorts the jobs of one call by what became of them.
@@ -201,6 +226,9 @@ func (w *jobWorker[In, Out]) call(jobs []*job) (ends jobEnds) {
 		if j.err != nil {
 			w.panics.note(j.err)
 		}
+	}
+	if len(ends.done) > 0 || ends.stop != nil { // a worker that must stop is not to pause first
+		w.failedAlone.Store(0)
 	}
 	return ends
 }

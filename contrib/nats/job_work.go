@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/batching/batching"
@@ -25,7 +26,8 @@ type WorkOptions struct {
 	MaxBytes int
 
 	// RetryDelay is how long a job waits after its first failed attempt. It doubles with
-	// each of the next six. 0 means 1 s.
+	// each of the next six. After 16 failed attempts with no success between them, it is
+	// also the pause before each further one. 0 means 1 s.
 	RetryDelay time.Duration
 }
 
@@ -95,6 +97,9 @@ type jobWorker[In, Out any] struct {
 	// gate is held around calls of the stage: for reading by jobs in good standing, and for
 	// writing by those under suspicion, so that they can neither harm others nor be harmed.
 	gate sync.RWMutex
+
+	failedAlone atomic.Int64 // attempts since a job last succeeded
+	pausing     sync.Mutex   // pulls pause in turn; taken before gate
 
 	running context.Context // for the stage
 	storing context.Context // ends jobGrace later
