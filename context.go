@@ -105,7 +105,6 @@ func (s *station) pad(items, size int, sizes []int) extent {
 type batchContext struct {
 	station *station
 	device  *core.Device
-	values  context.Context // profile labels and traces; fixed before the callback starts
 
 	extent
 	wait   time.Duration
@@ -113,7 +112,7 @@ type batchContext struct {
 
 	state   atomic.Uint32
 	callers atomic.Int64 // of a Batcher; see addCallers
-	inner   atomic.Pointer[cancelContext]
+	inner   atomic.Pointer[innerContext]
 }
 
 // The bits of batchContext.state.
@@ -122,17 +121,34 @@ const (
 	finished  // the callback has returned
 )
 
-type cancelContext struct {
+// An innerContext has a batch's values, where they are more than the pool's labels. One
+// field serves for that and for Done, since a larger batchContext is slower to allocate.
+type innerContext struct {
 	context.Context
-	cancel context.CancelFunc
+	cancel context.CancelFunc // nil until Done is called
+}
+
+// values returns the context with the batch's profile labels and traces.
+func (c *batchContext) values() context.Context {
+	if inner := c.inner.Load(); inner != nil {
+		return inner.Context
+	}
+	return c.station.pool.labels
+}
+
+// setValues is for the worker, before the callback starts.
+func (c *batchContext) setValues(values context.Context) {
+	c.inner.Store(&innerContext{Context: values})
 }
 
 func (c *batchContext) Deadline() (time.Time, bool) { return time.Time{}, false }
 
 func (c *batchContext) Done() <-chan struct{} {
-	if c.inner.Load() == nil {
-		ctx, cancel := context.WithCancel(c.values)
-		c.inner.CompareAndSwap(nil, &cancelContext{ctx, cancel})
+	if inner := c.inner.Load(); inner == nil || inner.cancel == nil {
+		ctx, cancel := context.WithCancel(c.values())
+		if !c.inner.CompareAndSwap(inner, &innerContext{ctx, cancel}) {
+			cancel()
+		}
 	}
 	_ = c.Err()
 	return c.inner.Load().Done()
@@ -144,7 +160,7 @@ func (c *batchContext) Err() error {
 	if c.state.Load() == 0 {
 		return nil
 	}
-	if inner := c.inner.Load(); inner != nil {
+	if inner := c.inner.Load(); inner != nil && inner.cancel != nil {
 		inner.cancel()
 	}
 	return context.Canceled
@@ -154,10 +170,7 @@ func (c *batchContext) Value(key any) any {
 	if key == (scopeKey{}) {
 		return c
 	}
-	if inner := c.inner.Load(); inner != nil {
-		return inner.Value(key) // lets derived contexts attach without a goroutine
-	}
-	return c.values.Value(key) // so that pprof.Do puts the labels back
+	return c.values().Value(key) // so derived contexts need no goroutine, and pprof.Do puts the labels back
 }
 
 // String keeps fmt from reading the fields.

@@ -1,7 +1,6 @@
 package batching
 
 import (
-	"context"
 	"maps"
 	"runtime/pprof"
 	"slices"
@@ -56,10 +55,10 @@ func (o *Observation) Snapshot() Snapshot {
 // A family is the queues of one name. It is guarded by pool.mu.
 type family struct {
 	open      map[*station]struct{}
-	retired   Stats           // without the faults in latest
-	latest    *faultCounters  // of the queue that retired last, whose callers count theirs as they wake
-	labels    context.Context // the pool's profile labels, and the name
-	announced bool            // the observer has been sent a batch
+	retired   Stats          // without the faults in latest
+	latest    *faultCounters // of the queue that retired last, whose callers count theirs as they wake
+	labels    innerContext   // the pool's profile labels, and the name
+	announced bool           // the observer has been sent a batch
 }
 
 // retiredLocked returns the sum for the queues that have drained.
@@ -88,7 +87,7 @@ func (o *Observation) openedLocked(s *station) {
 	f := o.families[s.name]
 	if f == nil {
 		f = &family{open: map[*station]struct{}{}}
-		f.labels = pprof.WithLabels(o.pool.labels, pprof.Labels("batching.queue", s.name))
+		f.labels.Context = pprof.WithLabels(o.pool.labels, pprof.Labels("batching.queue", s.name))
 		o.families[s.name] = f
 	}
 	f.open[s] = struct{}{}

@@ -67,7 +67,7 @@ func (c *tracedCall) end(queue string, err *error) {
 func (c *batchContext) serve(calls []*tracedCall) []*tracedCall {
 	calls = slices.DeleteFunc(calls, func(call *tracedCall) bool { return !call.meets(served) })
 	if len(calls) > 0 {
-		c.values = layeredValues{c.values, calls[0].values}
+		c.setValues(layeredValues{c.values(), calls[0].values})
 	}
 	return calls
 }
@@ -87,25 +87,22 @@ func (c layeredValues) Value(key any) any {
 	return c.beneath.Value(key)
 }
 
-// labelsLocked returns the context with the profile labels for a batch of s.
-func (p *Pool) labelsLocked(s *station) context.Context {
-	if len(p.observations) > 0 {
-		if f := p.observations[0].families[s.name]; f != nil {
-			return f.labels
-		}
+// labelLocked gives a batch of an observed pool the profile labels of its queue.
+func (o *Observation) labelLocked(c *batchContext) {
+	if f := o.families[c.station.name]; f != nil {
+		c.inner.Store(&f.labels)
 	}
-	return p.labels
 }
 
 // runVisibly runs the batch under its queue's profile labels, and as a task of
 // runtime/trace if that is on.
 func (w *worker) runVisibly() {
 	c := w.ctx
-	pprof.SetGoroutineLabels(c.values)
+	pprof.SetGoroutineLabels(c.values())
 	defer pprof.SetGoroutineLabels(w.pool.labels)
 	if trace.IsEnabled() && c.items == 0 { // after runtime.Goexit, the task has ended
-		ctx, task := trace.NewTask(c.values, "batching.batch")
-		c.values = ctx
+		ctx, task := trace.NewTask(c.values(), "batching.batch")
+		c.setValues(ctx)
 		defer task.End()
 		defer trace.StartRegion(ctx, "batching.batch "+c.station.name).End()
 		defer func() { trace.Logf(ctx, "batching.batch", "%+v", c.info(&c.extent)) }()

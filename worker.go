@@ -50,7 +50,7 @@ func (w *worker) work() {
 		}
 	}()
 	for ok := w.ctx != nil || w.exchange(); ok; ok = w.exchange() {
-		if w.ctx.values == w.pool.labels && !trace.IsEnabled() {
+		if w.ctx.inner.Load() == nil && !trace.IsEnabled() {
 			w.job.run()
 		} else {
 			w.runVisibly()
@@ -134,7 +134,9 @@ func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool
 	if w.ctx != nil {
 		w.run, w.started, w.index = s.seat.Start(device), now, len(s.running)
 		s.running = append(s.running, w)
-		w.ctx.device, w.ctx.values = device, w.pool.labelsLocked(s)
+		if w.ctx.device = device; len(w.pool.observations) > 0 {
+			w.pool.observations[0].labelLocked(w.ctx)
+		}
 		if s.started == nil {
 			s.started = new(batchCounters)
 		}
