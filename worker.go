@@ -134,7 +134,8 @@ func (w *worker) takeLocked(s *station, device *core.Device, now core.Time) bool
 	if w.ctx != nil {
 		w.run, w.started, w.index = s.seat.Start(device), now, len(s.running)
 		s.running = append(s.running, w)
-		if w.ctx.device = device; len(w.pool.observations) > 0 {
+		w.ctx.device = device
+		if len(w.pool.observations) > 0 {
 			w.pool.observations[0].labelLocked(w.ctx)
 		}
 		if s.started == nil {

@@ -34,7 +34,7 @@ func (x *exchange) take(arr arrival) ([]frame, error) {
 	case statusWorking, statusStuck:
 		if x.hear(a); status == statusStuck {
 			a.due = x.heard
-			if x.stranded != nil && !l.opts.Idempotent && x.refusals.stalled < maxAttempts {
+			if x.stranded != nil && x.refusals.stalled < maxAttempts {
 				x.stranded()
 			}
 		}
@@ -82,8 +82,7 @@ func (x *exchange) refused(a *attempt, err error, stalled bool) error {
 	if !ok {
 		return x.giveUp(err)
 	}
-	now := time.Now()
-	if x.retryAt = now.Add(pause); !stalled {
+	if x.retryAt = time.Now().Add(pause); !stalled {
 		x.heard = x.retryAt
 	}
 	return nil

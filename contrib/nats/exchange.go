@@ -23,8 +23,8 @@ type exchange struct {
 	items int  // the frames in body, or 0 if it is one bare input
 	waits bool // for room
 
-	// stranded, if set, is called while the request is with a stalled server, and has no copy
-	// to hope for. It is not if there seemed to be no other server.
+	// stranded, if set, is called while the request is with a stalled server, unless there
+	// seemed to be no other.
 	stranded func()
 
 	arrivals []arrival     // guarded by link.mu
@@ -148,7 +148,7 @@ func (x *exchange) heartbeat(now time.Time) time.Duration {
 	switch beat := opts.MaxSilence / beatsPerSilence; {
 	case opts.Idempotent && !x.deadline.IsZero():
 		return min(beat, max(x.deadline.Sub(now)/beatsPerSilence, minHeartbeat))
-	case !opts.Idempotent && x.stranded != nil:
+	case x.stranded != nil:
 		return min(beat, minStall)
 	case x.endsBy(now.Add(opts.MaxSilence)):
 		return 0

@@ -139,9 +139,11 @@ func (e unsentError) Unwrap() error { return e.halt }
 // run frees what acquire has taken.
 func (m *many[In, Out]) run(ctx context.Context, c chunk) {
 	x := &exchange{link: m.client.link, body: c.body, items: len(c.indexes), waits: true}
-	x.stranded = func() { // or one stalled server would soon have the whole window, and the others nothing
-		m.client.link.window.release(c.reserved, nil)
-		c.reserved = 0
+	if !x.link.opts.Idempotent { // no copy will bring the results
+		x.stranded = func() { // or one stalled server would soon have the whole window, and the others nothing
+			x.link.window.release(c.reserved, nil)
+			c.reserved = 0
+		}
 	}
 	var (
 		frames   []frame
@@ -153,7 +155,7 @@ func (m *many[In, Out]) run(ctx context.Context, c chunk) {
 			err = foreign.PanicError(recover())
 		}
 		m.settle(c, err, x.mayHaveRun())
-		m.client.link.window.release(c.reserved, frames)
+		x.link.window.release(c.reserved, frames)
 		<-m.slots
 	}()
 	frames, err = x.run(ctx)

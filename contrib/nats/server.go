@@ -79,7 +79,8 @@ func (m Model[In, Out]) Serve(nc *nats.Conn, stage pipeline.Stage[In, Out], opts
 	s.gate.limit = load{cmp.Or(opts.MaxItems, 1<<14), cmp.Or(opts.MaxBytes, 64<<20)}
 	s.log.logger, s.log.model = cmp.Or(opts.Logger, slog.Default()), m.Name
 	h := newHandler(s, m, stage)
-	if s.answer = h.answer; h.queue != nil {
+	s.answer = h.answer
+	if h.queue != nil {
 		s.gate.runTime = func() time.Duration { return h.queue.Stats().RunTime }
 	}
 

@@ -34,7 +34,8 @@ func (q *Queue[E]) pace(v Verdict, it Item, size int, now Time) Verdict {
 	if p == nil || v == Closed || v == TooLarge {
 		return v
 	}
-	if p.arrived = now; it.Priority <= p.lowest || now >= p.lowestUntil {
+	p.arrived = now
+	if it.Priority <= p.lowest || now >= p.lowestUntil {
 		p.lowest, p.lowestUntil = it.Priority, now.Add(q.opts.LatencyTarget)
 	}
 	ahead := p.waiting
